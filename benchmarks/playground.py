@@ -21,6 +21,7 @@ from tools import browser, playground
 from tools.notebooks import BUILD
 
 REQUIRED_SPEEDUP, FIRST_CURVE, PLAIN_GAP = 2, 1.0, 5.0
+VISITS, SETTLE_MS = 9, 2000  # a new window, still blank, keeps two cores busy for over a second
 TRAIN = "steps => { for (let i = 0; i < steps; i++) race.advance(); }"
 # The gap is plain once the page has said so from step 500 on.
 WATCH = """window.seen = {};
@@ -74,6 +75,7 @@ def browser_step(chromium: Browser, steps: int = 1000) -> tuple[float, float]:
 def first_seconds(chromium: Browser, site: Path) -> dict[str, float]:
     page = chromium.new_page()
     page.add_init_script(WATCH)
+    page.wait_for_timeout(SETTLE_MS)
     page.goto((site.resolve() / "book" / "playground.html").as_uri())
     page.wait_for_function("seen.gap", timeout=120_000, polling=200)
     seen = page.evaluate("seen")
@@ -90,13 +92,16 @@ def main() -> None:
     slow = literal_step()
     with browser.chromium() as chromium:
         fast = browser_step(chromium)
-        visits = [first_seconds(chromium, site) for _ in range(3)]
+        visits = [first_seconds(chromium, site) for _ in range(VISITS)]
     curve, gap = (statistics.median(seen[name] for seen in visits) for name in ("curve", "gap"))
     print(f"{'A step in Setting 1':<28}{'clock':>8}{'CPU':>8}")
     print(f"{'Literal formula, ms':<28}{slow[0]:>8.2f}{slow[1]:>8.2f}")
     print(f"{'Chromium, ms':<28}{fast[0]:>8.2f}{fast[1]:>8.2f}")
     print(f"{'Speed-up':<28}{slow[0] / fast[0]:>8.1f}{slow[1] / fast[1]:>8.1f}")
-    print(f"The first curve is drawn after {curve:.2f} s, and the gap is plain after {gap:.2f} s.")
+    for name, label in [("curve", "The first curve is drawn"), ("gap", "The gap is plain")]:
+        times = sorted(seen[name] for seen in visits)
+        spread = f"{times[0]:.2f} to {times[-1]:.2f}"
+        print(f"{label} after {statistics.median(times):.2f} s ({spread} in {VISITS} visits).")
     targets = {
         "the speed-up": slow[0] / fast[0] >= REQUIRED_SPEEDUP,
         "the first curve": curve <= FIRST_CURVE,

@@ -2,7 +2,6 @@
 
 import base64
 import html
-import json
 import re
 import tempfile
 from collections.abc import Mapping
@@ -95,8 +94,8 @@ def _playground(links: Mapping[str, str]) -> str:
         playground.write_assets(Path(folder))
         style, script = (Path(folder, f"playground.{x}").read_text("utf-8") for x in ("css", "js"))
     return (
-        f'<style>{style}</style><div class="playground" data-page="playground.html" '
-        f'data-stories="{html.escape(json.dumps(stories))}">'
+        f"<style>{style}</style><script {playground.options(stories)}>{script}</script>"
+        '<div class="playground" data-page="playground.html">'
         "<p>The playground needs scripts: open this file in a browser, outside JupyterLab.</p>"
-        f"</div><script>{script}</script>"
+        f"</div>{playground.PARSED}"
     )

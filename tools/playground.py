@@ -3,6 +3,7 @@
 A page at a ``file:`` address cannot load modules, and building the book must not need Node.
 """
 
+import html
 import json
 import re
 import shutil
@@ -15,6 +16,8 @@ from tools.notebooks import ROOT, chapters
 
 SOURCE = ROOT / "book" / "_playground"
 STORIES = SOURCE / "stories.yml"
+# Follows the playground's element, to tell the script that it is there.
+PARSED = '<script>dispatchEvent(new Event("playground-parsed"))</script>'
 
 _IMPORT = re.compile(r'^import (\{[\w\s,]+\}) from "(\.[\w./]+)";$', re.M)
 _EXPORT = re.compile(r"^export (?=(?:const|class|function\*?) (\w+))", re.M)
@@ -26,6 +29,11 @@ def stories() -> list[dict[str, Any]]:
 
 def chapter(story: dict[str, Any]) -> str:
     return f"chapters/{chapters([str(story['chapter'])])[0].stem}"
+
+
+def options(stories: list[dict[str, Any]], compact: bool = False) -> str:
+    """The attribute of the script's tag, which must come before the playground's element."""
+    return f'data-playground="{html.escape(json.dumps({"compact": compact, "stories": stories}))}"'
 
 
 def bundle(entry: Path) -> str:

@@ -63,10 +63,13 @@ def plain_defaults(app: Sphinx, *documented: Any) -> tuple[str | None, str | Non
 
 def mend_page(app: Sphinx, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
     # sphinx-thebe declares its constants twice, a script error. The book does not use it.
+    unwanted = ["thebe"]
+    if not re.search(r'class="[^"]*\bmath\b', context.get("body", "")):
+        unwanted.append("mathjax")  # slow to start, even with nothing to typeset
     context["script_files"][:] = [
         script
         for script in context["script_files"]
-        if "thebe" not in f"{script.filename}{script.attributes.get('body')}".lower()
+        if not re.search("|".join(unwanted), f"{script.filename}{script.attributes}", re.I)
     ]
     # Colab must open the published notebook, because only that has the install cell.
     for group in context.get("header_buttons", []):
@@ -109,7 +112,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("doctree-read", allow_equation_tags)
     app.connect("doctree-read", lintrans_print.typeset_outputs, priority=100)
     app.connect("doctree-read", lintrans_print.number_chapters_only)
-    app.connect("html-page-context", lintrans_playground.add_style)
+    app.connect("html-page-context", lintrans_playground.add_assets)
     app.connect("html-page-context", mend_page, priority=900)
     app.connect("build-finished", write_downloads)
     return {"parallel_read_safe": True}

@@ -1,7 +1,6 @@
 """The playground's part in the build: its script, its directive and the chapters' links to it."""
 
 import html
-import json
 import posixpath
 from pathlib import Path
 from typing import Any
@@ -38,7 +37,6 @@ class Playground(SphinxDirective):
         if self.arguments not in ([], ["compact"]):
             raise self.error('the only argument of {playground} is "compact"')
         here, compact = self.env.docname, bool(self.arguments)
-        self.env.metadata[here]["playground"] = True
         self.env.note_dependency(str(playground.STORIES))
         text = _STILL.format(name="race" if compact else "playground")
         stories = [] if compact else playground.stories()
@@ -47,16 +45,12 @@ class Playground(SphinxDirective):
             story["link"] = _link(here, chapter)
             text += "\n- **{title}.** {sentence} [Chapter {chapter}]".format(**story)
             text += f"(/{chapter}.ipynb)"
-        opening = (
-            f'<div class="playground{" compact" * compact}" data-page="{_link(here, PAGE)}" '
-            f'data-stories="{html.escape(json.dumps(stories))}">'
-        )
-        # The script follows at once, so that training does not wait for MathJax and the theme.
-        script = posixpath.relpath("_static/playground.js", posixpath.dirname(here))
+        self.env.metadata[here]["playground"] = playground.options(stories, compact)
+        opening = f'<div class="playground{" compact" * compact}" data-page="{_link(here, PAGE)}">'
         return [
             nodes.raw("", opening, format="html"),
             *self.parse_text_to_nodes(text),
-            nodes.raw("", f'</div><script src="{script}"></script>', format="html"),
+            nodes.raw("", f"</div>{playground.PARSED}", format="html"),
         ]
 
 
@@ -73,9 +67,12 @@ def link_stories(notebook: NotebookNode, docname: str) -> None:
         notebook.cells.insert(next(figures, 0) + 1, new_markdown_cell(line))
 
 
-def add_style(app: Sphinx, page: str, *_: Any) -> None:
-    if "playground" in app.env.metadata.get(page, {}):
+def add_assets(app: Sphinx, page: str, template: str, context: dict[str, Any], _: Any) -> None:
+    if options := app.env.metadata.get(page, {}).get("playground"):
         app.add_css_file("playground.css")
+        # Among the meta tags, since any later script waits for every style sheet.
+        script = context["pathto"]("_static/playground.js", resource=True)
+        context["metatags"] += f'<script src="{script}" {options}></script>'
 
 
 def write_assets(app: Sphinx) -> None:

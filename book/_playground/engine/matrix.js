@@ -1,4 +1,4 @@
-// Matrices of side 5, stored by rows. The products are unrolled: they are nearly all of a step.
+// Matrices of side 5, stored by rows. The products are unrolled, for speed.
 
 /** @typedef {Float64Array} Matrix */
 /** @typedef {Float64Array} Vector */
@@ -31,6 +31,34 @@ export function addProduct(out, base, A, B) {
     out[i + 3] = base[i + 3] + a0 * b03 + a1 * b13 + a2 * b23 + a3 * b33 + a4 * b43;
     out[i + 4] = base[i + 4] + a0 * b04 + a1 * b14 + a2 * b24 + a3 * b34 + a4 * b44;
   }
+}
+
+// biome-ignore format: likewise
+/**
+ * out = factor Rᵀ R, where only the upper triangle of R is read.
+ * @type {(out: Matrix, factor: number, R: Matrix) => void}
+ */
+export function triangularSquare(out, factor, R) {
+  const a0 = R[0], a1 = R[1], a2 = R[2], a3 = R[3], a4 = R[4];
+  const b1 = R[6], b2 = R[7], b3 = R[8], b4 = R[9];
+  const c2 = R[12], c3 = R[13], c4 = R[14];
+  const d3 = R[18], d4 = R[19];
+  const e4 = R[24];
+  out[0] = factor * a0 * a0;
+  out[1] = out[5] = factor * a0 * a1;
+  out[2] = out[10] = factor * a0 * a2;
+  out[3] = out[15] = factor * a0 * a3;
+  out[4] = out[20] = factor * a0 * a4;
+  out[6] = factor * (a1 * a1 + b1 * b1);
+  out[7] = out[11] = factor * (a1 * a2 + b1 * b2);
+  out[8] = out[16] = factor * (a1 * a3 + b1 * b3);
+  out[9] = out[21] = factor * (a1 * a4 + b1 * b4);
+  out[12] = factor * (a2 * a2 + b2 * b2 + c2 * c2);
+  out[13] = out[17] = factor * (a2 * a3 + b2 * b3 + c2 * c3);
+  out[14] = out[22] = factor * (a2 * a4 + b2 * b4 + c2 * c4);
+  out[18] = factor * (a3 * a3 + b3 * b3 + c3 * c3 + d3 * d3);
+  out[19] = out[23] = factor * (a3 * a4 + b3 * b4 + c3 * c4 + d3 * d4);
+  out[24] = factor * (a4 * a4 + b4 * b4 + c4 * c4 + d4 * d4 + e4 * e4);
 }
 // biome-ignore-end lint/style/useSingleVarDeclarator: the rest is ordinary
 
@@ -84,14 +112,6 @@ export function addOuter(out, base, u, v) {
     out[row + 3] = base[row + 3] + a * v3;
     out[row + 4] = base[row + 4] + a * v4;
   }
-}
-
-/**
- * out = base + factor v.
- * @type {(out: Vector, base: Vector, factor: number, v: Vector) => void}
- */
-export function addMultiple(out, base, factor, v) {
-  for (let i = 0; i < 5; i++) out[i] = base[i] + factor * v[i];
 }
 
 /** @type {(u: Vector, v: Vector) => number} */

@@ -60,7 +60,6 @@ export function spectrum(law) {
  * @param {ReturnType<typeof spectrum>} data
  */
 export function wall(model, { limit, largest }) {
-  model.startBatch();
   // Closer together near 0, where heavy-tailed data have most of their eigenvalues.
   const at = Array.from({ length: 81 }, (_, i) => limit * (i / 80) ** 1.5);
   const factors = at.map((s) => errorFactor(model, s));
@@ -102,6 +101,19 @@ function tail(norms) {
 }
 
 /**
+ * A sum of the draws with normal coefficients is Gaussian, with their covariance up to a factor.
+ * @type {(draws: Float64Array[], random: Random) => Float64Array}
+ */
+function gaussianLike(draws, random) {
+  const sum = new Float64Array(draws[0].length);
+  for (const row of draws) {
+    const coefficient = random.normal() / draws.length;
+    for (let i = 0; i < sum.length; i++) sum[i] += coefficient * row[i];
+  }
+  return sum;
+}
+
+/**
  * The norms of the noise in `gradients`, about their coordinate-wise median, and those of Gaussian
  * noise with the same covariance: each sorted, as multiples of its own median, with the 99th
  * percentile as `ratio`. Null if most of the gradients overflowed. It yields now and then.
@@ -114,16 +126,9 @@ export function* compareWithGaussian(gradients, random) {
   const centre = finite[0].map((_, i) => median(finite.map((gradient) => gradient[i])));
   const noise = finite.map((gradient) => gradient.map((g, i) => g - centre[i]));
   const norms = gradients.map((_, k) => (k < noise.length ? norm(noise[k]) : Infinity));
-  // A sum of the draws with normal coefficients is Gaussian, with their covariance up to a factor.
   const gaussian = [];
-  const sum = new Float64Array(centre.length);
   while (gaussian.length < gradients.length) {
-    sum.fill(0);
-    for (const row of noise) {
-      const coefficient = random.normal() / noise.length;
-      for (let i = 0; i < sum.length; i++) sum[i] += coefficient * row[i];
-    }
-    gaussian.push(norm(sum));
+    gaussian.push(norm(gaussianLike(noise, random)));
     yield;
   }
   return median(norms) > 0 ? { actual: tail(norms), gaussian: tail(gaussian) } : null;

@@ -1,16 +1,6 @@
 // Regression prompts, with the laws of lintrans/prompts.py.
 
-import {
-  addImage,
-  addOuter,
-  addProduct,
-  DIM,
-  dot,
-  matrix,
-  transpose,
-  vector,
-  ZERO,
-} from "./matrix.js";
+import { addImage, addOuter, DIM, dot, matrix, triangularSquare, vector, ZERO } from "./matrix.js";
 
 /** @import { Random } from "./random.js" */
 /** @typedef {"gaussian" | "sphere" | "moderate" | "heavy"} Tails */
@@ -31,7 +21,6 @@ export class Prompt {
 const token = vector();
 const w = vector();
 const R = matrix();
-const Rt = matrix();
 const aboveDiagonal = new Float64Array((DIM * (DIM - 1)) / 2);
 
 /** @type {(out: Float64Array, tails: Tails, random: Random) => void} */
@@ -53,7 +42,7 @@ function drawWishart(S, context, random) {
     R[i * DIM + i] = i < context ? Math.sqrt(2 * random.gamma((context - i) / 2)) : 0;
     for (let j = i + 1; j < DIM; j++) R[i * DIM + j] = i < context ? aboveDiagonal[next++] : 0;
   }
-  addProduct(S, ZERO, transpose(Rt, R), R);
+  triangularSquare(S, 1 / context, R);
 }
 
 /**
@@ -69,8 +58,8 @@ export function draw(prompt, { tails, context }, random) {
       drawCovariates(token, tails, random);
       addOuter(S, k ? S : ZERO, token, token);
     }
+    for (let i = 0, share = 1 / context; i < S.length; i++) S[i] *= share;
   }
-  for (let i = 0, share = 1 / context; i < S.length; i++) S[i] *= share;
   addImage(b, ZERO, S, random.normals(w));
   drawCovariates(query, tails, random);
   prompt.target = dot(w, query);

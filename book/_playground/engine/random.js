@@ -51,7 +51,8 @@ export class Random {
     const bits = this.bits();
     const strip = bits & (STRIPS - 1);
     const x = ((bits >> 7) + 0.5) * (1 / 16777216) * WIDTHS[strip];
-    return Math.abs(x) < WIDTHS[strip + 1] ? x : this.normalAtEdge(strip, x);
+    // The plus keeps the result out of the heap.
+    return Math.abs(x) < WIDTHS[strip + 1] ? x : +this.normalAtEdge(strip, x);
   }
 
   /** @type {(strip: number, x: number) => number} */

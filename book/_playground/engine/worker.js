@@ -1,28 +1,30 @@
-// Trains off the main thread, a slice at a time and only when asked, so a page that stops asking
-// stops the work.
+// Trains one side off the main thread, and only when asked, so a page that stops asking stops the
+// work. Each side's worker draws the same batches from the seed.
 
 import { gradientNoise, offIdentity, spectrum, wall } from "./probes.js";
 import { Race } from "./race.js";
 
 /**
  * @typedef {object} Request
- * @property {import("./race.js").Plan} [plan] Start again, with this plan.
- * @property {number} steps The most steps to take.
+ * @property {import("./race.js").Plan} [plan] Start again, with this plan for one side.
+ * @property {number} steps
  * @property {boolean} probes Whether to measure more than the loss.
  *
  * @typedef {ReturnType<typeof gradientNoise> extends Generator<any, infer T> ? T : never} Noise
- * @typedef {ReturnType<Session["report"]>} Report
+ * @typedef {ReturnType<Session["report"]>} Side
  */
 
-const SHORTEST_SLICE_MS = 30;
-const LONGEST_SLICE_MS = 250;
+/** The time that goes to the gradient noise: a share of training's, or a slice while paused. */
+const NOISE_SHARE = 0.1;
+const NOISE_SLICE_MS = 40;
 
 class Session {
-  /** @type {{step: number, sides: Noise[]} | null} */
+  /** @type {{step: number, tails: Noise} | null} */
   noise = null;
   /** @type {Generator | null} */
   measuring = null;
-  slices = 0;
+  rounds = 0;
+  stepMs = 0;
 
   /**
    * @param {import("./race.js").Plan} plan
@@ -31,9 +33,8 @@ class Session {
    */
   constructor(plan, probes, previous) {
     this.race = new Race(plan);
+    this.runner = this.race.runners[0];
     this.probes = probes;
-    /** When the last slice ended. The page's very first is long, for code that is still cold. */
-    this.rested = previous ? performance.now() : -Infinity;
     this.law = `${plan.tails} ${plan.context}`;
     /** @type {ReturnType<typeof spectrum> | null} */
     this.spectrum = previous?.law === this.law ? previous.spectrum : null;
@@ -45,56 +46,43 @@ class Session {
   }
 
   *measureNoise() {
-    const { step, plan, runners } = this.race;
-    const sides = [];
-    for (const weights of runners.map((runner) => runner.model.weights.slice())) {
-      sides.push(yield* gradientNoise(weights, plan));
-    }
-    this.noise = { step, sides };
+    const { step, plan } = this.race;
+    this.noise = { step, tails: yield* gradientNoise(this.runner.model.weights.slice(), plan) };
   }
 
   /** @param {number} steps */
   work(steps) {
     const { race } = this;
     const start = performance.now();
-    const stop = race.step + steps;
-    // A slow device draws less often, so that most of its time still goes to training.
-    const slice = Math.min(
-      Math.max(5 * (start - this.rested), SHORTEST_SLICE_MS),
-      LONGEST_SLICE_MS,
-    );
-    if (!this.settled) this.measuring ??= this.measureNoise();
-    while (race.step < stop && !race.finished) {
-      race.advance();
-      if (performance.now() > start + slice) break;
-    }
+    for (let i = 0; i < steps && !race.finished; i++) race.advance();
+    const taken = performance.now() - start;
+    if (steps) this.stepMs = taken / steps;
     // The first curve does not wait for the measurements.
-    if (this.probes && this.slices++ > 0) this.spectrum ??= spectrum(race.plan);
-    const deadline = performance.now() + (steps ? Math.min(slice / 5, 15) : slice);
-    while (this.measuring && performance.now() < deadline) {
+    if (this.rounds++ === 0 || this.settled) return;
+    this.spectrum ??= spectrum(race.plan);
+    this.measuring ??= this.measureNoise();
+    const deadline = performance.now() + (steps ? NOISE_SHARE * taken : NOISE_SLICE_MS);
+    do {
       if (this.measuring.next().done) this.measuring = null;
-    }
-    this.rested = performance.now();
+    } while (this.measuring && performance.now() < deadline);
   }
 
   report() {
-    const { race, spectrum: data } = this;
+    const { race, runner, spectrum: data } = this;
     return {
-      plan: race.plan,
       step: race.step,
+      stepMs: this.stepMs,
       finished: race.finished,
       settled: this.settled,
+      curve: runner.curve(),
+      latest: runner.latest(),
+      skipped: runner.skipped,
+      diverged: runner.diverged,
+      weights: runner.model.weights,
+      offIdentity: offIdentity(runner.model.weights),
       histogram: data && { limit: data.limit, counts: data.counts },
+      wall: data && wall(runner.model, data),
       noise: this.noise,
-      sides: race.runners.map((runner) => ({
-        curve: runner.curve(),
-        latest: runner.latest(),
-        skipped: runner.skipped,
-        diverged: runner.diverged,
-        weights: runner.model.weights,
-        offIdentity: offIdentity(runner.model.weights),
-        wall: data && wall(runner.model, data),
-      })),
     };
   }
 }

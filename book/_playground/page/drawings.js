@@ -4,7 +4,7 @@ import { DIM, diagonalMean, matrices, matrix, transpose } from "../engine/matrix
 import { Chart, Surface } from "./chart.js";
 import { rounded } from "./words.js";
 
-/** @import { Report } from "../engine/worker.js" */
+/** @import { Report } from "./player.js" */
 /** @import { Point } from "../engine/race.js" */
 /** @import { Points } from "./chart.js" */
 /** @typedef {Report & {colours: string[], earlier: {curve: Point[], colour: string}[]}} Scene */
@@ -97,7 +97,8 @@ export function drawWeights(canvas, scene) {
 }
 
 /** @type {Drawing} */
-export function drawWall(canvas, { histogram, sides, colours }) {
+export function drawWall(canvas, { sides, colours }) {
+  const { histogram } = sides[0];
   if (!histogram) return;
   const { limit, counts } = histogram;
   const chart = new Chart(
@@ -138,8 +139,9 @@ export function drawWall(canvas, { histogram, sides, colours }) {
 }
 
 /** @type {Drawing} */
-export function drawNoise(canvas, { noise, colours }) {
-  const sides = noise?.sides ?? [];
+export function drawNoise(canvas, scene) {
+  const { colours } = scene;
+  const sides = scene.sides.map(({ noise }) => noise?.tails);
   const widest = Math.max(...sides.map((side) => side?.actual.ratio ?? 0));
   const chart = new Chart(
     canvas,

@@ -55,13 +55,17 @@ export const KINDS = {
     title: () => ["Gradient noise"],
     alt: "The tail of each optimizer's gradient noise, beside that of Gaussian noise.",
     draw: drawNoise,
-    reading({ noise }, i) {
-      const side = noise?.sides[i];
+    reading({ sides }, i) {
+      const { noise } = sides[i];
+      const side = noise?.tails;
       if (!side) return noise ? "overflow" : "measuring";
       return `top 1% at ${rounded(side.actual.ratio)}, Gaussian ${rounded(side.gaussian.ratio)}`;
     },
-    key: ({ noise }) =>
-      `Dashed: Gaussian noise of the same covariance. Batches of 32, at step\u00a0${counted(noise?.step ?? 0)}.`,
+    key({ sides }) {
+      const steps = new Set(sides.flatMap(({ noise }) => (noise ? [counted(noise.step)] : [])));
+      const when = `step${steps.size > 1 ? "s" : ""}\u00a0${[...steps].join(" and ") || 0}`;
+      return `Dashed: Gaussian noise of the same covariance. Batches of 32, at ${when}.`;
+    },
   },
 };
 

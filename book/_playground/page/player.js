@@ -1,37 +1,55 @@
-// Asks the worker for one slice of training after another, while the race plays and is in sight.
+// Asks both sides' workers for one round of steps after another, while the race plays and is in
+// sight.
 
 /** @import { Plan } from "../engine/race.js" */
-/** @import { Report, Request } from "../engine/worker.js" */
+/** @import { Request, Side } from "../engine/worker.js" */
+/** @typedef {{plan: Plan, step: number, sides: Side[]}} Report */
 
-const FRAME_MS = 40;
+const SHORTEST_ROUND_MS = 40;
+const LONGEST_ROUND_MS = 200;
+/** A slow device draws less often, so that most of its time still goes to training. */
+const ROUND_OVER_DRAWING = 15;
 /** However fast the computer, a race takes this long, so that it can be watched. */
 const RACE_MS = 8000;
+/** Few, since nothing is known yet of how long a step takes. */
+const FIRST_STEPS = 3;
+
+/** @type {(worker: Worker, request: Request) => Promise<Side>} */
+const reply = (worker, request) =>
+  new Promise((resolve) => {
+    worker.addEventListener("message", ({ data }) => resolve(data), { once: true });
+    worker.postMessage(request);
+  });
 
 export class Player {
   playing = true;
-  /** @type {Report | null} */
+  /** @type {Report | null} Null until the workers have reported on the present plan. */
   report = null;
-  /** @type {Plan | undefined} A plan that the worker has not yet been sent. */
+  /** @type {Plan | undefined} */
   plan;
+  starts = 0;
   singleSteps = 0;
+  roundSteps = FIRST_STEPS;
+  drawingMs = 0;
   waiting = false;
+  onChange = () => {};
 
   /**
-   * @param {Worker} worker
+   * @param {Worker[]} workers One for each side.
    * @param {boolean} probes
-   * @param {() => void} onChange
    */
-  constructor(worker, probes, onChange) {
-    this.worker = worker;
+  constructor(workers, probes) {
+    this.workers = workers;
     this.probes = probes;
-    this.onChange = onChange;
-    this.asked = 0;
-    worker.addEventListener("message", (event) => this.receive(event.data));
     document.addEventListener("visibilitychange", () => this.ask());
   }
 
   get finished() {
-    return !this.plan && Boolean(this.report?.finished);
+    return Boolean(this.report?.sides.every((side) => side.finished));
+  }
+
+  get settled() {
+    return Boolean(this.report?.sides.every((side) => side.settled));
   }
 
   get running() {
@@ -42,7 +60,9 @@ export class Player {
   start(plan) {
     this.plan = plan;
     this.report = null;
+    this.starts++;
     this.singleSteps = 0;
+    this.roundSteps = FIRST_STEPS;
     this.play(this.playing);
   }
 
@@ -59,30 +79,45 @@ export class Player {
     this.play(false);
   }
 
-  ask() {
-    const { plan, probes, running } = this;
-    const needed = plan || running || this.singleSteps || !this.report?.settled;
-    if (this.waiting || document.hidden || !needed) return;
-    const length = (plan ?? this.report?.plan)?.steps ?? 0;
-    const elapsed = plan ? FRAME_MS : Math.min(performance.now() - this.asked + 1, 10 * FRAME_MS);
-    const steps = running ? Math.ceil((length * elapsed) / RACE_MS) : Math.min(this.singleSteps, 1);
+  async ask() {
+    const { plan, probes, running, starts } = this;
+    const needed = running || this.singleSteps || !this.settled;
+    if (!plan || this.waiting || document.hidden || !needed) return;
+    const steps = running ? this.roundSteps : Math.min(this.singleSteps, 1);
     this.singleSteps = running ? 0 : this.singleSteps - steps;
-    this.plan = undefined;
     this.waiting = true;
-    this.asked = performance.now();
-    this.worker.postMessage(/** @satisfies {Request} */ ({ plan, probes, steps }));
-  }
-
-  /** @param {Report} report */
-  receive(report) {
-    if (!this.plan) this.report = report; // or else it is of a race that has been replaced
+    const asked = performance.now();
+    const sides = await Promise.all(
+      this.workers.map((worker, i) => {
+        const own = this.report ? undefined : { ...plan, sides: [plan.sides[i]] };
+        return reply(worker, { plan: own, probes, steps });
+      }),
+    );
+    const taken = performance.now() - asked;
+    // Otherwise the race has been replaced meanwhile.
+    if (starts === this.starts) {
+      this.report = { plan, step: Math.max(...sides.map((side) => side.step)), sides };
+      if (running) this.roundSteps = this.nextRound(plan, sides);
+    }
     const next = () => {
       this.waiting = false;
       this.ask();
     };
-    const early = this.asked + FRAME_MS - performance.now();
-    if (early > 0 && this.running) setTimeout(next, early);
+    const early = this.running ? (steps * RACE_MS) / plan.steps - taken : 0;
+    if (early > 0 && starts === this.starts) setTimeout(next, Math.min(early, LONGEST_ROUND_MS));
     else next();
+    const before = performance.now();
     this.onChange();
+    this.drawingMs = performance.now() - before;
+  }
+
+  /**
+   * As many steps as fill a round.
+   * @type {(plan: Plan, sides: Side[]) => number}
+   */
+  nextRound(plan, sides) {
+    const roundMs = Math.max(ROUND_OVER_DRAWING * this.drawingMs, SHORTEST_ROUND_MS);
+    const stepMs = Math.max(...sides.map((side) => side.stepMs), RACE_MS / plan.steps);
+    return Math.ceil(Math.min(roundMs, LONGEST_ROUND_MS) / stepMs);
   }
 }

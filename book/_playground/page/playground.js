@@ -4,7 +4,7 @@ import { allControls, oneSlider } from "./controls.js";
 import { button, element, setText } from "./elements.js";
 import { KINDS, panel } from "./panels.js";
 import { Player } from "./player.js";
-import { readAddress, toPlan, writeAddress } from "./settings.js";
+import { readAddress, SIDES, toPlan, writeAddress } from "./settings.js";
 import { storyPicker } from "./stories.js";
 import { advice, colours, counted } from "./words.js";
 
@@ -29,17 +29,15 @@ class Playground {
 
   /**
    * @param {HTMLElement} root
-   * @param {Worker} worker
+   * @param {Player} player Already racing with `settings`.
+   * @param {{compact: boolean, stories: Story[], settings: Settings, note: string}} opening
    */
-  constructor(root, worker) {
-    /** @type {Story[]} */
-    const stories = JSON.parse(root.dataset.stories ?? "[]");
+  constructor(root, player, { compact, stories, settings, note }) {
     this.root = root;
-    this.compact = root.classList.contains("compact");
-    const { settings, note } = readAddress(this.compact ? "" : location.search, stories);
+    this.compact = compact;
     this.settings = settings;
     this.note = note;
-    this.player = new Player(worker, !this.compact, () => this.update());
+    this.player = player;
     this.panels = (this.compact ? ["loss"] : Object.keys(KINDS)).map(panel);
     this.controls = (this.compact ? oneSlider : allControls)((changes) => this.change(changes));
     this.stories = storyPicker(stories, (chosen) => {
@@ -60,7 +58,9 @@ class Playground {
     new MutationObserver(redraw).observe(document.documentElement, {
       attributeFilter: ["data-theme"],
     });
-    this.restart();
+    this.showSettings();
+    player.onChange = () => this.update();
+    this.update();
   }
 
   arrange() {
@@ -105,11 +105,15 @@ class Playground {
     this.addressTimer = setTimeout(() => history.replaceState(null, "", address), ADDRESS_MS);
   }
 
-  restart() {
+  showSettings() {
     const watched = this.stories.show(this.settings);
     for (const { name, node } of this.panels) node.classList.toggle("watched", name === watched);
     this.controls.show(this.settings);
     this.link.href = this.root.dataset.page + writeAddress(this.settings);
+  }
+
+  restart() {
+    this.showSettings();
     this.drawnAt = -Infinity;
     this.player.start(toPlan(this.settings));
   }
@@ -132,7 +136,7 @@ class Playground {
     const { report, running, finished } = this.player;
     setText(this.play, finished ? "Replay" : running ? "Pause" : "Play");
     this.step.ariaDisabled = String(finished);
-    const settled = report?.settled && !running;
+    const settled = this.player.settled && !running;
     this.root.dataset.state = !settled ? "working" : finished ? "finished" : "paused";
     if (!report) return;
     const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
@@ -151,18 +155,28 @@ class Playground {
 }
 
 /**
- * Replace the still with the playground. If no worker can be started, the still stays.
+ * Runs in the page's head, so that training starts while the rest loads. The still is replaced as
+ * soon as it has been parsed, and comes back if no worker can train.
  * @param {string} workerSource Chromium starts no worker from a file: address, but will from a Blob.
  */
 export function main(workerSource) {
-  const root = /** @type {HTMLElement} */ (document.querySelector(".playground"));
-  const still = [...root.childNodes];
-  const worker = new Worker(
-    URL.createObjectURL(new Blob([workerSource], { type: "text/javascript" })),
-  );
-  worker.addEventListener("error", () => {
+  /** @type {{compact: boolean, stories: Story[]}} */
+  const { compact, stories } = JSON.parse(document.currentScript?.dataset.playground ?? "");
+  const source = URL.createObjectURL(new Blob([workerSource], { type: "text/javascript" }));
+  const workers = SIDES.map(() => new Worker(source));
+  const failed = new Promise((resolve) => {
+    for (const worker of workers) worker.addEventListener("error", resolve);
+  });
+  const { settings, note } = readAddress(compact ? "" : location.search, stories);
+  const player = new Player(workers, !compact);
+  player.start(toPlan(settings));
+
+  addEventListener("playground-parsed", async () => {
+    const root = /** @type {HTMLElement} */ (document.querySelector(".playground"));
+    const still = [...root.childNodes];
+    new Playground(root, player, { compact, stories, settings, note });
+    await failed;
     const reason = "Training could not run in this browser, so here is a still.";
     root.replaceChildren(element("p", { class: "message", role: "alert" }, reason), ...still);
   });
-  new Playground(root, worker);
 }

@@ -115,7 +115,8 @@ export function readAddress(query, stories = []) {
     else if (key !== "story") refused.add("a setting that does not exist");
     else if (!story) refused.add("its story");
   }
-  const parts = new Intl.ListFormat("en-GB").format(refused);
+  // Intl is slow to load, and this runs before the first curve.
+  const parts = refused.size ? new Intl.ListFormat("en-GB").format(refused) : "";
   const note = parts && `Part of this address cannot be used: ${parts}. The defaults stand in.`;
   return { settings, note };
 }

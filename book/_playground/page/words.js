@@ -2,7 +2,7 @@
 
 import { OPTIMIZER_NAMES } from "./settings.js";
 
-/** @import { Report } from "../engine/worker.js" */
+/** @import { Report } from "./player.js" */
 
 /** Predicting 0 has a mean loss of 5 at most. */
 const BLOWN_UP = 1000;
@@ -24,8 +24,11 @@ export function rounded(value) {
   return exponent < 1 ? value.toPrecision(2) : counted(Number(value.toPrecision(2)));
 }
 
-/** @param {number} count */
-export const counted = (count) => count.toLocaleString("en");
+/**
+ * Not toLocaleString, whose first call would hold up the first curve by a tenth of a second.
+ * @param {number} count A whole number.
+ */
+export const counted = (count) => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
 
 /**
  * The CSS variables that hold the sides' colours. An optimizer that races itself needs a second.

@@ -116,6 +116,25 @@ def test_the_address_repeats_a_run_from_a_server_and_from_a_file(page, address, 
     other.close()
 
 
+def test_the_two_workers_train_on_the_same_batches_in_step(page, address):
+    page.goto(f"{address}{LONG}&a.optimizer=adam")
+    page.wait_for_function("requests > 10")
+    press(page, "Pause")
+    reach(page, "paused")
+    said = page.locator(".playground .reading span").all_inner_texts()
+    assert said[0].startswith("typical") and said[::2] == said[1::2]
+
+
+def test_if_the_workers_fail_the_still_comes_back(page, address):
+    other = page.context.browser.new_page()
+    other.add_init_script("""const Whole = Blob;
+        window.Blob = class extends Whole { constructor(_, kind) { super(["throw 1"], kind) } }""")
+    other.goto(address)
+    expect(other.get_by_role("alert")).to_contain_text("could not run")
+    expect(other.locator(".playground figure img")).to_be_visible()
+    other.close()
+
+
 def test_a_story_is_one_tap_on_a_phone_and_nothing_overflows(page, address, visitor):
     page.set_viewport_size({"width": 390, "height": 844})
     story = playground.stories()[3]
@@ -190,6 +209,13 @@ def test_the_pictures_follow_the_theme(page, address, visitor):
     light = pictures(page)
     visitor.theme("dark")
     assert all(map(str.__ne__, light, pictures(page)))
+
+
+@pytest.mark.parametrize("name", ["introduction", "playground"])
+def test_no_heavy_script_competes_with_the_race(page, visitor, name):
+    page.goto(f"{visitor.origin}/book/{name}.html")
+    sizes = page.evaluate("performance.getEntriesByType('resource').map(r => r.decodedBodySize)")
+    assert 0 < max(sizes) < 500_000
 
 
 def test_the_front_page_has_one_slider_and_hands_its_race_on(page, visitor):

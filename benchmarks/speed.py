@@ -23,6 +23,7 @@ import torch.nn.functional as F
 import lintrans as lt
 from lintrans.fused.kernel import FusedLoss
 from lintrans.gradients import flatten
+from lintrans.problems import bulk_sampler
 
 BATCH, REPEATS = 1000, 3
 PROBLEMS = {
@@ -88,27 +89,32 @@ def train_step(problem: lt.Regression, steps: int, optimizer: Any = lt.adam) -> 
     return seconds(lambda: train(steps=steps)) / steps
 
 
-def parts_of_a_step(steps: int = 1000, rounds: int = 15) -> list[dict[str, float]]:
-    """A step with `torch.optim.Adam`, and what it cannot do without: each alone, and all in turn.
+def parts_of_a_step(steps: int = 1024, rounds: int = 15) -> list[dict[str, float]]:
+    """A step with `torch.optim.Adam`, on two cores and on one, and each part that it must have.
 
-    The rounds are short, since a shared machine's speed drifts within seconds.
+    The draw is timed as training makes it, eight batches at once, which is its cheapest. The rounds
+    are short, since a shared machine's speed drifts within seconds.
     """
     problem, generator = lt.Regression(), torch.Generator().manual_seed(0)
     model, batch = problem.init(generator), problem.sample(BATCH, generator)
     kernel, weights = FusedLoss(model), flatten(model.parameters()).numpy()
     problem.loss(model, batch).backward()
-    draw = partial(problem.sample, BATCH, generator)
-    update = torch.optim.Adam(model.parameters(), 0.002).step
-    parts: dict[str, Callable[[], Any]] = {
-        "draw": draw,
-        "kernel": partial(kernel, weights, batch),
-        "optimizer": update,
-        "in turn": lambda: (kernel(weights, draw()), update()),
+
+    def whole(threads: int) -> None:
+        before = torch.get_num_threads()
+        torch.set_num_threads(threads)
+        lt.train(problem, torch.optim.Adam, 0.002, steps=steps, progress=False)
+        torch.set_num_threads(before)
+
+    parts: dict[str, tuple[Callable[[], Any], int]] = {  # each with the steps that a call serves
+        "draw": (partial(bulk_sampler(problem, model), 8, BATCH, generator), 8),
+        "kernel": (partial(kernel, weights, batch), 1),
+        "optimizer": (torch.optim.Adam(model.parameters(), 0.002).step, 1),
+        "whole": (partial(whole, 2), steps),
+        "one core": (partial(whole, 1), steps),
     }
-    whole = partial(lt.train, problem, torch.optim.Adam, 0.002, steps=steps, progress=False)
     return [
-        {name: timeit.timeit(part, number=steps) / steps for name, part in parts.items()}
-        | {"whole": seconds(whole, 1) / steps}
+        {name: timeit.timeit(part, number=steps // n) / steps for name, (part, n) in parts.items()}
         for _ in range(rounds)
     ]
 
@@ -192,9 +198,8 @@ def main() -> None:
         report(f"Setting 1: {name} alone", 1e3 * statistics.median(r[name] for r in rounds), "ms")
     ratio = statistics.median(r["whole"] / sum(r[name] for name in parts) for r in rounds)
     report("A step with torch.optim.Adam over the sum of those", ratio, "", ratio <= 1.3)
-    # Each part is slower after another than after itself, with no code of ours between them.
-    ratio = statistics.median(r["whole"] / r["in turn"] for r in rounds)
-    report("The same step over those three in one bare loop", ratio, "")
+    ratio = statistics.median(r["one core"] / sum(r[name] for name in parts) for r in rounds)
+    report("The same with no second thread", ratio, "")
 
     lengths = [[train_step(lt.Regression(context=n), 500) for n in (20, 200)] for _ in range(3)]
     ratio = statistics.median(long / short for short, long in lengths)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 from typing import Any, Protocol
@@ -76,6 +76,11 @@ def sampler(
         return tree_map_only(Tensor, convert, batch)
 
     return sample
+
+
+def bulk_sampler(problem: Any, model: nn.Module) -> Callable[[int, int, torch.Generator], Any]:
+    """What several calls of `sampler` give, but sooner. Only for a plan that shares batches."""
+    return partial(problem._samples, dtype=next(model.parameters()).dtype)
 
 
 @choice.as_written
@@ -200,15 +205,20 @@ class Regression:
         self, size: int, generator: torch.Generator, dtype: torch.dtype = torch.float32
     ) -> Gram | Tokens:
         """A batch in the cheapest form the model can use: (gram, query, target), or tokens."""
+        return self._samples(1, size, generator, dtype)[0]
+
+    def _samples(
+        self, batches: int, size: int, generator: torch.Generator, dtype: torch.dtype
+    ) -> Sequence[Gram | Tokens]:
         if choice.unchanged(self, ("init", "prompts")):
             as_gram = self.attention == "linear" and self.mlp is None
         else:
             as_gram = self._own_model_has_gram_form
         if not as_gram:
-            return _in_dtype(self.prompts, dtype)(size, generator)
+            return [_in_dtype(self.prompts, dtype)(size, generator) for _ in range(batches)]
         self.check_size("size", size)
         _checks.precision(dtype)
-        return self._distribution.gram(size, generator, dtype)
+        return self._distribution.grams(batches, size, generator, dtype)
 
     def losses(self, model: LinearTransformer, batch: Gram | Tokens) -> Tensor:
         """Each prompt's squared error, from a batch in either form."""

@@ -1,6 +1,7 @@
 """Regression prompts, as tokens or as Gram matrices.
 
-Arrays here keep the batch on their last axis, which is the layout that the fused kernel reads.
+Arrays here keep a batch's prompts on their last axis, which is the layout that the fused kernel
+reads. The first axis runs over batches that are drawn together.
 """
 
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from lintrans.fused import assembly
 from lintrans.fused.draws import Draws
 
 TEACHER_WIDTH = 10
+GROUP_ENTRIES = 300_000  # of the tokens of batches drawn together: few enough to stay in cache
 
 
 class Gram(NamedTuple):
@@ -106,8 +108,8 @@ class PromptDistribution:
         if teacher == "mlp":  # part of the problem, so no run's seed changes it
             draws = Draws(stream(0, "teacher"), torch.float64)
             self.teacher = (
-                draws.normal(TEACHER_WIDTH, dim) * (2 / dim) ** 0.5,
-                draws.normal(dim, TEACHER_WIDTH) * TEACHER_WIDTH**-0.5,
+                draws.normal(TEACHER_WIDTH, dim)[0] * (2 / dim) ** 0.5,
+                draws.normal(dim, TEACHER_WIDTH)[0] * TEACHER_WIDTH**-0.5,
             )
 
         # Bartlett's decomposition replaces a Gaussian context by at most this many tokens.
@@ -129,36 +131,44 @@ class PromptDistribution:
             raise ValueError("covariance cannot be combined with an array of covariates")
 
     def tokens(self, size: int, generator: torch.Generator, dtype: torch.dtype) -> Tokens:
-        z = self._labelled(Draws(generator, dtype), size)
+        z = self._labelled(Draws(generator, dtype), size)[0]
         target = z[-1, -1].copy()
         z[-1, -1] = 0
         return Tokens(torch.from_numpy(z).permute(2, 0, 1).contiguous(), torch.from_numpy(target))
 
-    def gram(self, size: int, generator: torch.Generator, dtype: torch.dtype) -> Gram:
-        """The law of `tokens(...).to_gram()`. An edit to one must be made to the other."""
-        draws = Draws(generator, dtype)
-        z = self._shortened(draws, size) if self.is_wishart else self._labelled(draws, size)
-        gram, query, target = assembly.gram_parts(z, self.context)
-        return Gram(*map(torch.from_numpy, (gram.transpose(2, 0, 1), query.T, target)))
+    def grams(
+        self, batches: int, size: int, generator: torch.Generator, dtype: torch.dtype
+    ) -> list[Gram]:
+        """Each has the law of `tokens(...).to_gram()`. An edit to one must be made to the other."""
+        tokens = 1 + (self.rank if self.is_wishart else self.context)
+        group = max(1, GROUP_ENTRIES // (tokens * (self.dim + 1) * size))
+        drawn = []
+        for start in range(0, batches, group):
+            draws = Draws(generator, dtype, min(group, batches - start))
+            z = self._shortened(draws, size) if self.is_wishart else self._labelled(draws, size)
+            gram, query, target = assembly.gram_parts(z, self.context)
+            parts = gram.transpose(0, 3, 1, 2), query.transpose(0, 2, 1), target
+            drawn += [Gram(*map(torch.from_numpy, one)) for one in zip(*parts, strict=True)]
+        return drawn
 
     def _labelled(self, draws: Draws, size: int) -> np.ndarray:
-        """(context+1, dim+1, size): every token, the query too, with its label."""
+        """(batches, context+1, dim+1, size): every token, the query too, with its label."""
         count, dim = self.context + 1, self.dim
-        z = np.empty((count, dim + 1, size), draws.dtype)
+        z = np.empty((draws.batches, count, dim + 1, size), draws.dtype)
         if self.kind == "rows":
-            picks = draws.rng.integers(len(self.rows), size=(count, size))
-            z[:, :dim] = self.rows[picks].transpose(0, 2, 1)
+            picks = [rng.integers(len(self.rows), size=(count, size)) for rng in draws.streams()]
+            z[:, :, :dim] = self.rows[np.array(picks)].swapaxes(2, 3)
         elif self.kind == "gaussian":
-            z[:, :dim] = draws.normal(count, dim, size)
+            z[:, :, :dim] = draws.normal(count, dim, size)
         else:
             x = draws.normal(count, dim, size)
-            length = np.sqrt(np.einsum("kib,kib->kb", x, x)) + 1e-30  # never divide by zero
+            length = np.sqrt(np.einsum("skib,skib->skb", x, x)) + 1e-30  # never divide by zero
             radius: Any = 1.0
             if self.kind == "gamma":
                 squared = draws.gamma(np.array([self.gamma_shape]), count * size) / self.gamma_shape
-                radius = np.sqrt(squared).reshape(count, size)
-            np.multiply(x, (radius / length)[:, None], out=z[:, :dim])
-        z[:, dim] = draws.normal(count, size) if self.noise else 0
+                radius = np.sqrt(squared).reshape(-1, count, size)
+            np.multiply(x, (radius / length)[:, :, None], out=z[:, :, :dim])
+        z[:, :, dim] = draws.normal(count, size) if self.noise else 0
         return self._mix_and_label(z, draws.normal(dim, size))
 
     def _shortened(self, draws: Draws, size: int) -> np.ndarray:
@@ -169,17 +179,17 @@ class PromptDistribution:
         """
         normal = draws.normal(self.dim + self._width + self._above_diagonal, size)
         gamma = draws.gamma(self._half_degrees, size)
-        z = assembly.triangular_tokens(normal[self.dim :], gamma, self.dim, self._width)
-        return self._mix_and_label(z, normal[: self.dim])
+        z = assembly.triangular_tokens(normal, gamma, self.dim, self._width)
+        return self._mix_and_label(z, normal[:, : self.dim])
 
     def _mix_and_label(self, z: np.ndarray, w: np.ndarray) -> np.ndarray:
         """Give the covariates their covariance, and turn the unit noise beside them into labels."""
+        features, last = z[:, :, :-1], z[:, :, -1]
         if self.mixing is not None:
-            z[:, :-1] = self.mixing.astype(z.dtype) @ z[:, :-1]
-        features = z[:, :-1]
+            features[:] = self.mixing.astype(z.dtype) @ features
         if self.teacher is not None:
             hidden, output = (matrix.astype(z.dtype) for matrix in self.teacher)
             features = output @ np.maximum(hidden @ features, 0)
-        labels = np.einsum("kib,ib->kb", features, w)
-        z[:, -1] = labels + self.noise * z[:, -1] if self.noise else labels
+        labels = np.einsum("skib,sib->skb", features, w)
+        last[:] = labels + self.noise * last if self.noise else labels
         return z

@@ -5,6 +5,7 @@ from scipy import stats
 
 import lintrans as lt
 from lintrans.fused.draws import Draws
+from lintrans.problems import bulk_sampler
 
 LEVEL = 1e-4  # for seeded tests of a law; a wrong law gives p-values many decades lower
 COVARIANCE = np.array([[2.0, 0.9, 0.0], [0.9, 1.0, -0.3], [0.0, -0.3, 0.5]])
@@ -19,7 +20,7 @@ def covariates(problem, size=10_000):
 
 
 def test_normal_draws_are_independent_normals_out_to_the_tails():
-    pairs = Draws(seeded(), torch.float64).normal(2, 1_000_000)
+    pairs = Draws(seeded(), torch.float64).normal(2, 1_000_000)[0]
     for half in pairs:
         assert stats.kstest(half, "norm").pvalue > LEVEL
     assert stats.kstest((pairs**2).sum(axis=0), "chi2", (2,)).pvalue > LEVEL
@@ -29,21 +30,55 @@ def test_normal_draws_are_independent_normals_out_to_the_tails():
 
 
 def test_the_series_match_the_library_functions():
-    bits = Draws(seeded(), torch.float64).rng.bit_generator
+    bits = np.random.SFC64(int(torch.randint(2**62, (), generator=seeded())))
     radii, angles = bits.random_raw(50_000).view(np.uint32).reshape(2, -1)
     radius = np.sqrt(-2 * np.log(((radii >> 1) + 0.5) / 2**31)) * np.where(angles & 1, 1, -1)
     angle = np.pi * (((angles >> 1) + 0.5) / 2**31 - 0.5)
     expected = radius * [np.sin(angle), np.cos(angle)]
-    found = Draws(seeded(), torch.float64).normal(2, 50_000)
+    found = Draws(seeded(), torch.float64).normal(2, 50_000)[0]
     np.testing.assert_allclose(found, expected, atol=2e-5)
 
 
 @pytest.mark.parametrize("shape", [0.05, 0.1, 0.5, 1, 2.5, 10, 900, 1e6])
 def test_gamma_draws_have_the_gamma_law(shape):
-    draws = Draws(seeded(), torch.float64).gamma(np.array([shape]), 200_000)[0]
+    draws = Draws(seeded(), torch.float64).gamma(np.array([shape]), 200_000)[0, 0]
     levels = np.array([0, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.99, 0.999, 1])
     counts = np.histogram(draws, stats.gamma.ppf(levels, shape))[0]
     assert stats.chisquare(counts, np.diff(levels) * len(draws)).pvalue > LEVEL
+
+
+def test_our_loops_and_numpy_take_turns_on_one_stream():
+    draws = Draws(seeded(), torch.float64)
+    alone = np.random.default_rng(
+        np.random.SFC64(int(torch.randint(2**62, (), generator=seeded())))
+    )
+    for _ in range(2):
+        draws.normal(7)
+        alone.bit_generator.random_raw(4)
+        assert [rng.random() for rng in draws.streams()] == [alone.random()]
+    # A shape that is too large for our loop is left to NumPy's method.
+    expected = alone.standard_gamma(5000, 9).astype(np.float32)
+    np.testing.assert_array_equal(draws.gamma(np.array([5000.0]), 9)[0, 0], expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"context": 2, "noise": 0.3},
+        {"covariance": COVARIANCE},
+        {"covariates": "gamma", "noise": 0.1},
+        {"covariates": np.arange(12.0).reshape(4, 3)},
+        {"teacher": "mlp"},
+    ],
+)
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_batches_drawn_together_are_those_drawn_in_turn(options, size):
+    problem, one, many = lt.Regression(dim=3, **options), seeded(), seeded()
+    together = bulk_sampler(problem, problem.init(seeded()))(23, size, many)
+    in_turn = [problem.sample(size, one) for _ in range(23)]
+    torch.testing.assert_close(together, in_turn, rtol=0, atol=0)
+    assert torch.equal(one.get_state(), many.get_state())
 
 
 def test_sphere_and_gamma_covariates_have_the_stated_lengths():

@@ -1,12 +1,17 @@
-"""Normal and Gamma draws, made from NumPy's random bits by loops that vectorise.
+"""Normal and Gamma draws, made from NumPy's SFC64 streams by loops that vectorise.
 
 With the libraries' own samplers, drawing a batch takes several times as long as its gradient. The
 methods here are the standard ones: Box and Muller's, and Marsaglia and Tsang's. Only log, exp and
 the sines are spelt out, as series good to float32, since a call to the C library blocks
 vectorisation.
+
+Each loop serves many batches in one call. A drawing thread that asked for the GIL several times a
+batch would cost the training thread more than it saved.
 """
 
 import math
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numba
@@ -15,7 +20,7 @@ import torch
 
 from lintrans.fused.jit import jit
 
-f32, i32 = np.float32, np.int32
+f32, i32, u64 = np.float32, np.int32, np.uint64
 inline = numba.njit(error_model="numpy", forceinline=True)
 
 
@@ -48,6 +53,17 @@ def _exp(x: Any) -> Any:
 
 
 @jit
+def _fill_bits(state: Any, words: Any) -> None:
+    """What `np.random.SFC64.random_raw` gives from this state, which moves on."""
+    a, b, c, counter = state[0], state[1], state[2], state[3]
+    for k in range(len(words)):
+        word = words[k] = a + b + counter
+        a, b, c = b ^ (b >> u64(11)), c + (c << u64(3)), ((c << u64(24)) | (c >> u64(40))) + word
+        counter += u64(1)
+    state[0], state[1], state[2], state[3] = a, b, c, counter
+
+
+@jit
 def _box_muller(radii: Any, angles: Any, first: Any, second: Any) -> None:
     for k in range(len(first)):
         radius = np.sqrt(f32(-2) * _log(_uniform(radii[k])))
@@ -63,73 +79,105 @@ def _box_muller(radii: Any, angles: Any, first: Any, second: Any) -> None:
 
 
 @jit
-def _normals(bits: Any) -> Any:
-    half, out = len(bits) // 2, np.empty(len(bits), f32)
-    _box_muller(bits[:half], bits[half:], out[:half], out[half:])
-    return out
+def _fill_normals(states: Any, words: Any, out: Any) -> None:
+    """Each row of `out` has two entries for each of `words`, which is scratch space."""
+    half, bits = len(words), words.view(np.uint32)
+    for stream in range(len(states)):
+        _fill_bits(states[stream], words)
+        _box_muller(bits[:half], bits[half:], out[stream, :half], out[stream, half:])
 
 
 @jit
-def _propose_gamma(shapes: Any, normal: Any, bits: Any, out: Any) -> None:
+def _propose_gamma(states: Any, words: Any, shapes: Any, normal: Any, out: Any) -> None:
     """One round of rejection sampling for shapes of at least 1. Rejected draws become -1."""
+    count, all_bits = out.shape[2], words.view(np.uint32)
+    for stream in range(len(states)):
+        _fill_bits(states[stream], words)
+        for row in range(len(shapes)):
+            d = f32(shapes[row] - 1 / 3)
+            c = f32(1) / np.sqrt(f32(9) * d)
+            xs, bits = normal[stream, row * count :], all_bits[row * count :]
+            values = out[stream, row]
+            for k in range(count):
+                x = xs[k]
+                root = f32(1) + c * x
+                v = root * root * root
+                bound = f32(0.5) * x * x + d * (f32(1) - v + _log(v))
+                accepted = (root > 0) & (_log(_uniform(bits[k])) < bound)
+                values[k] = d * v if accepted else f32(-1)
+
+
+@partial(jit, nogil=False)  # too brief to be worth losing the GIL for
+def _redraw_rejected(rng: Any, shapes: Any, values: Any) -> None:
     for row in range(len(shapes)):
-        d = f32(shapes[row] - 1 / 3)
-        c = f32(1) / np.sqrt(f32(9) * d)
-        for k in range(out.shape[1]):
-            x = normal[row, k]
-            root = f32(1) + c * x
-            v = root * root * root
-            bound = f32(0.5) * x * x + d * (f32(1) - v + _log(v))
-            accepted = (root > 0) & (_log(_uniform(bits[row, k])) < bound)
-            out[row, k] = d * v if accepted else f32(-1)
+        for k in range(values.shape[1]):
+            if values[row, k] < 0:
+                values[row, k] = rng.standard_gamma(shapes[row])
 
 
 @jit
-def _rejected(shapes: Any, values: Any) -> Any:
-    """The flat positions of the rejected draws, and their shapes."""
-    places = np.nonzero(values.ravel() < 0)[0]
-    return places, shapes[places // values.shape[1]]
+def _scale_by_uniform_power(states: Any, words: Any, out: Any, row: int, power: float) -> None:
+    bits = words.view(np.uint32)
+    for stream in range(len(states)):
+        _fill_bits(states[stream], words)
+        values = out[stream, row]
+        for k in range(len(values)):
+            values[k] *= _exp(_log(_uniform(bits[k])) * f32(power))
 
 
-@jit
-def _scale_by_uniform_power(values: Any, bits: Any, power: float) -> None:
-    for k in range(len(values)):
-        values[k] *= _exp(_log(_uniform(bits[k])) * f32(power))
+def _words(count: int) -> np.ndarray:
+    """Room for the bits of `count` draws."""
+    return np.empty((count + 1) // 2, u64)
 
 
 class Draws:
-    """Arrays of random numbers, drawn in float32 so that both precisions see the same ones."""
+    """Arrays of random numbers, drawn in float32 so that both precisions see the same ones.
+
+    The first axis runs over `batches`. Each has its own stream, so it is the same if drawn alone.
+    """
 
     LARGEST_SHAPE = 1000  # beyond it float32 cannot resolve the acceptance bound
 
-    def __init__(self, generator: torch.Generator, dtype: torch.dtype) -> None:
-        seed = int(torch.randint(2**62, (), generator=generator))
-        self.rng = np.random.Generator(np.random.SFC64(seed))
-        self.dtype = np.float32 if dtype == torch.float32 else np.float64
+    def __init__(self, generator: torch.Generator, dtype: torch.dtype, batches: int = 1) -> None:
+        seeds = torch.randint(2**62, (batches,), generator=generator).tolist()
+        streams = [np.random.SFC64(seed) for seed in seeds]
+        self._states = np.array([stream.state["state"]["state"] for stream in streams])
+        self._rng = np.random.Generator(streams[0])
+        self.batches, self.dtype = batches, np.float32 if dtype == torch.float32 else np.float64
 
-    def _bits(self, count: int) -> np.ndarray:
-        return self.rng.bit_generator.random_raw((count + 1) // 2).view(np.uint32)[:count]
+    def streams(self) -> Iterator[np.random.Generator]:
+        """Each batch's stream in turn, for NumPy's samplers. It moves on by what they use."""
+        bits: Any = self._rng.bit_generator
+        for state in self._states:
+            spare = {"has_uint32": 0, "uinteger": 0}
+            bits.state = {"bit_generator": "SFC64", "state": {"state": state}, **spare}
+            yield self._rng
+            state[:] = bits.state["state"]["state"]
 
     def _normal(self, count: int) -> np.ndarray:
-        return _normals(self._bits(count + count % 2))[:count]
+        """An even number for each batch: `count`, or one more."""
+        out = np.empty((self.batches, count + count % 2), f32)
+        _fill_normals(self._states, _words(count), out)
+        return out
 
     def normal(self, *shape: int) -> np.ndarray:
-        return self._normal(math.prod(shape)).reshape(shape).astype(self.dtype, copy=False)
+        count = math.prod(shape)
+        values = np.ascontiguousarray(self._normal(count)[:, :count], self.dtype)
+        return values.reshape(self.batches, *shape)
 
     def gamma(self, shapes: np.ndarray, count: int) -> np.ndarray:
-        """(len(shapes), count) draws of unit scale."""
-        out = np.empty((len(shapes), count), f32)
+        """(batches, len(shapes), count) draws of unit scale."""
+        out, each = np.empty((self.batches, len(shapes), count), f32), len(shapes) * count
         # A Gamma(a) draw is a Gamma(a + 1) draw times a uniform to the power 1/a.
         listed = shapes.tolist()
         small = [row for row, shape in enumerate(listed) if shape < 1]
         raised = shapes + (shapes < 1) if small else shapes
         if max(listed) <= self.LARGEST_SHAPE:
-            normal, bits = self._normal(out.size), self._bits(out.size)
-            _propose_gamma(raised, normal.reshape(out.shape), bits.reshape(out.shape), out)
+            _propose_gamma(self._states, _words(each), raised, self._normal(each), out)
         else:
             out.fill(-1)
-        places, their_shapes = _rejected(raised, out)
-        out.put(places, self.rng.standard_gamma(their_shapes))
+        for rng, values in zip(self.streams(), out, strict=True):
+            _redraw_rejected(rng, raised, values)
         for row in small:
-            _scale_by_uniform_power(out[row], self._bits(count), 1 / listed[row])
+            _scale_by_uniform_power(self._states, _words(count), out, row, 1 / listed[row])
         return out.astype(self.dtype, copy=False)

@@ -24,9 +24,9 @@ class _OptionalCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def jit(function: Callable[..., Any]) -> Any:
+def jit(function: Callable[..., Any], nogil: bool = True) -> Any:
     """Compile on first use. The cache is beside the source, or else in the user's cache folder."""
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher: Any = numba.njit(nogil=nogil, error_model="numpy")(function)
     with suppress(RuntimeError, OSError):  # neither is writable
         dispatcher._cache = _OptionalCache(function)  # all that `enable_caching` does
     return dispatcher

@@ -117,18 +117,18 @@ class ByKernel:
         self._shape = (-1, *self.parameters[0].shape)
         self._addresses: list[int] = []
 
-    def weights(self) -> Tensor:
+    def weights(self) -> np.ndarray:
         addresses = [parameter.data_ptr() for parameter in self.parameters]
         if addresses != self._addresses:  # an optimizer has assigned to `.data`
             self._addresses = addresses
             self._views = [parameter.detach().numpy() for parameter in self.parameters]
-        return torch.from_numpy(np.concatenate(self._views).reshape(-1))
+        return np.concatenate(self._views).ravel()
 
-    def is_finite(self, weights: Tensor) -> bool:
-        return math.isfinite(norm_of(weights.numpy()))
+    def is_finite(self, weights: np.ndarray) -> bool:
+        return math.isfinite(norm_of(weights))
 
-    def run(self, batch: Any, weights: Tensor) -> tuple[float, float]:
-        self._loss, raw = self.kernel(weights.numpy(), batch)
+    def run(self, batch: Any, weights: np.ndarray) -> tuple[float, float]:
+        self._loss, raw = self.kernel(weights, batch)
         norm = norm_of(raw)
         # PyTorch's sum is slower, but a clip must use it: its last digit decides a chaotic run's.
         if _needs_clipping(1.001 * norm, self.recipe):
@@ -146,8 +146,8 @@ class ByKernel:
     def restore(self) -> None:
         """New tensors each time, since an optimizer may hold on to the last ones."""
         matrices = self._gradient.reshape(self._shape)
-        for parameter, matrix in zip(self.parameters, matrices, strict=True):
-            parameter.grad = torch.from_numpy(matrix)
+        for index, parameter in enumerate(self.parameters):
+            parameter.grad = torch.from_numpy(matrices[index])
 
-    def is_finite_at(self, batch: Any, weights: Tensor) -> bool:
-        return math.isfinite(self.kernel(weights.numpy(), batch)[0])
+    def is_finite_at(self, batch: Any, weights: np.ndarray) -> bool:
+        return math.isfinite(self.kernel(weights, batch)[0])

@@ -13,6 +13,11 @@ SMALLEST_THREADED_BATCH = 500  # below it, waiting for the GIL costs more than a
 Chunk = tuple[int, Iterable[Any]]  # how many batches, and the batches
 
 
+def on_use(sample: Callable[[int, torch.Generator], Any]) -> Callable[..., Iterator[Any]]:
+    """A chunk whose batches are each drawn just before their step."""
+    return lambda count, size, generator: (sample(size, generator) for _ in range(count))
+
+
 def _prefetched(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     """The same chunks. A second thread draws each one while the one before is in use."""
     with ThreadPoolExecutor(1, "lintrans-batches") as thread:
@@ -24,22 +29,20 @@ def _prefetched(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
 
 
 def chunks_of_batches(
-    sample: Callable[[int, torch.Generator], Any],
+    draw: Callable[[int, int, torch.Generator], Iterable[Any]],
     batch_size: int,
     steps: int,
     seed: int,
-    draw_ahead: bool,
     spare_core: bool,
 ) -> Generator[Chunk, None, None]:
-    """With `draw_ahead` a chunk is a list, which runs can share. Otherwise it is drawn on use."""
+    """`draw(count, batch_size, generator)` gives a chunk, and may run on the `spare_core`."""
     generator = stream(seed, "training")
     length = max(1, min(CHUNK_STEPS, CHUNK_PROMPTS // batch_size))
 
     def chunks() -> Iterator[Chunk]:
         for start in range(0, steps, length):
             count = min(length, steps - start)
-            draws = (sample(batch_size, generator) for _ in range(count))
-            yield count, list(draws) if draw_ahead else draws
+            yield count, draw(count, batch_size, generator)
 
     pays = spare_core and batch_size >= SMALLEST_THREADED_BATCH and steps > length
-    yield from _prefetched(chunks()) if draw_ahead and pays else chunks()
+    yield from _prefetched(chunks()) if pays else chunks()

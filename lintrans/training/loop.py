@@ -14,9 +14,9 @@ from lintrans._copying import copy_model
 from lintrans._random import isolated, stream
 from lintrans.gradients import trainable
 from lintrans.optimizers import OptimizerFactory
-from lintrans.problems import Problem, check_problem, sampler
+from lintrans.problems import Problem, bulk_sampler, check_problem, sampler
 from lintrans.training.backward import NonFinite
-from lintrans.training.batches import chunks_of_batches
+from lintrans.training.batches import chunks_of_batches, on_use
 from lintrans.training.recipe import Recipe
 from lintrans.training.run import Run
 from lintrans.training.steppers import FlatStepper, make_stepper
@@ -156,10 +156,12 @@ def run_together(
             run_together(problem, [trainer], seed, on_progress, spare_core)
         return
     steps = max(trainer.recipe.steps for trainer in trainers)
-    # A torch.optim step holds the GIL for too long to leave room for another thread.
-    spare_core &= isinstance(first.stepper, FlatStepper)
-    sample = sampler(problem, first.model, shortcuts=first.recipe.shortcuts)
-    chunks = chunks_of_batches(sample, first.recipe.batch_size, steps, seed, draw_ahead, spare_core)
+    if draw_ahead:
+        draw = bulk_sampler(problem, first.model)
+    else:
+        draw = on_use(sampler(problem, first.model, shortcuts=first.recipe.shortcuts))
+    threaded = spare_core and draw_ahead
+    chunks = chunks_of_batches(draw, first.recipe.batch_size, steps, seed, threaded)
     with (
         isolated(seed, "training"),
         np.errstate(all="ignore"),

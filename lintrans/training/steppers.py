@@ -78,7 +78,7 @@ class TorchStepper(Stepper):
             for module in model.modules()
             for name, _ in module.named_buffers(recurse=False)
         ]
-        self.current = self.backward.weights()
+        self.current: Any = self.backward.weights()  # an array or a tensor, as it prefers
 
     def step(self, batch: Any, rate_factor: float) -> None:
         buffers = [copy.deepcopy(getattr(*place).detach()) for place in self.buffers]
@@ -89,7 +89,7 @@ class TorchStepper(Stepper):
                 with calling.scaled_rates(self.optimizer, rate_factor):
                     self._update(batch)
         except NonFinite:
-            assign(self.parameters, self.current)
+            assign(self.parameters, self.weights())
             for (module, name), saved in zip(self.buffers, buffers, strict=True):
                 setattr(module, name, saved)
             raise
@@ -102,15 +102,15 @@ class TorchStepper(Stepper):
             self.backward.keep()
         self._batch, self._is_known = batch, True
         self.call(self._closure, self.backward.loss)
-        updated = self.backward.weights()
+        updated: Any = self.backward.weights()
         if not self.backward.is_finite(updated):
             raise NonFinite
         self.current = updated
 
     def _closure(self) -> Tensor:
         """Most optimizers call this once, at the weights whose gradient is already known."""
-        weights = self.backward.weights()
-        if not (self._is_known and torch.equal(weights, self.current)):
+        weights: Any = self.backward.weights()
+        if not (self._is_known and (weights == self.current).all()):
             self.backward.run(self._batch, weights)
         elif self.call.needs_closure or self._is_cleared():
             # Otherwise edits stand, as in a `step` that changes them and then calls its parent's.
@@ -126,16 +126,17 @@ class TorchStepper(Stepper):
         return self.backward.is_finite_at(batch, self.current)
 
     def weights(self) -> Tensor:
-        return self.current.clone()
+        return torch.as_tensor(self.current).clone()
 
     def state(self) -> dict[str, Any]:
         if not self.has_modes:
             return _copy_state(self.model)
         training = _copy_state(self.model)
         self.optimizer.eval()
-        state, is_finite = _copy_state(self.model), self.backward.weights().isfinite().all()
+        state = _copy_state(self.model)
+        is_finite = torch.as_tensor(self.backward.weights()).isfinite().all()
         self.optimizer.train()
-        assign(self.parameters, self.current)  # the round trip rounds; a snapshot must not show
+        assign(self.parameters, self.weights())  # the round trip rounds; a snapshot must not show
         # After a non-finite update the optimizer's averages are lost with it.
         return state if is_finite else training
 

@@ -186,24 +186,25 @@ def test_a_users_problem_can_be_trained_in_float64():
 @pytest.fixture
 def drawing_threads(monkeypatch):
     """The threads on which batches get drawn."""
-    threads, gram, before = set(), PromptDistribution.gram, torch.get_num_threads()
+    threads, grams, before = set(), PromptDistribution.grams, torch.get_num_threads()
 
     def watched(*arguments):
         threads.add(threading.current_thread())
-        return gram(*arguments)
+        return grams(*arguments)
 
-    monkeypatch.setattr(PromptDistribution, "gram", watched)
+    monkeypatch.setattr(PromptDistribution, "grams", watched)
     torch.set_num_threads(2)
     yield threads
     torch.set_num_threads(before)
 
 
-def test_drawing_on_a_second_thread_changes_no_number(drawing_threads):
+@pytest.mark.parametrize("optimizer", [lt.adam, torch.optim.Adam])
+def test_drawing_on_a_second_thread_changes_no_number(drawing_threads, optimizer):
     torch.set_num_threads(1)
-    alone = lt.train(lt.Regression(), lt.adam, 0.02, steps=100)
+    alone = lt.train(lt.Regression(), optimizer, 0.02, steps=100)
     assert len(drawing_threads) == 1
     torch.set_num_threads(2)
-    helped = lt.train(lt.Regression(), lt.adam, 0.02, steps=100)
+    helped = lt.train(lt.Regression(), optimizer, 0.02, steps=100)
     assert len(drawing_threads) == 2
     xr.testing.assert_identical(alone.history, helped.history)
 

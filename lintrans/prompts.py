@@ -190,6 +190,8 @@ class PromptDistribution:
         if self.teacher is not None:
             hidden, output = (matrix.astype(z.dtype) for matrix in self.teacher)
             features = output @ np.maximum(hidden @ features, 0)
-        labels = np.einsum("skib,sib->skb", features, w)
-        last[:] = labels + self.noise * last if self.noise else labels
+        noise = self.noise * last if self.noise else None
+        np.einsum("skib,sib->skb", features, w, out=last)
+        if noise is not None:
+            last += noise
         return z

@@ -205,7 +205,7 @@ class Regression:
         self, size: int, generator: torch.Generator, dtype: torch.dtype = torch.float32
     ) -> Gram | Tokens:
         """A batch in the cheapest form the model can use: (gram, query, target), or tokens."""
-        return self._samples(1, size, generator, dtype)[0]
+        return self._samples(1, size, generator, dtype)[0]  # training calls that directly
 
     def _samples(
         self, batches: int, size: int, generator: torch.Generator, dtype: torch.dtype

@@ -10,6 +10,7 @@ batch would cost the training thread more than it saved.
 """
 
 import math
+import threading
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -130,6 +131,16 @@ def _words(count: int) -> np.ndarray:
     return np.empty((count + 1) // 2, u64)
 
 
+class _PerThread(threading.local):
+    """One generator that takes on each stream's state: Numba is slow to meet a new one."""
+
+    def __init__(self) -> None:
+        self.rng: Any = np.random.Generator(np.random.SFC64(0))
+
+
+_per_thread = _PerThread()
+
+
 class Draws:
     """Arrays of random numbers, drawn in float32 so that both precisions see the same ones.
 
@@ -140,19 +151,16 @@ class Draws:
 
     def __init__(self, generator: torch.Generator, dtype: torch.dtype, batches: int = 1) -> None:
         seeds = torch.randint(2**62, (batches,), generator=generator).tolist()
-        streams = [np.random.SFC64(seed) for seed in seeds]
-        self._states = np.array([stream.state["state"]["state"] for stream in streams])
-        self._rng = np.random.Generator(streams[0])
+        self._states = np.array([np.random.SFC64(seed).state["state"]["state"] for seed in seeds])
         self.batches, self.dtype = batches, np.float32 if dtype == torch.float32 else np.float64
 
     def streams(self) -> Iterator[np.random.Generator]:
         """Each batch's stream in turn, for NumPy's samplers. It moves on by what they use."""
-        bits: Any = self._rng.bit_generator
+        rng, spare = _per_thread.rng, {"has_uint32": 0, "uinteger": 0}
         for state in self._states:
-            spare = {"has_uint32": 0, "uinteger": 0}
-            bits.state = {"bit_generator": "SFC64", "state": {"state": state}, **spare}
-            yield self._rng
-            state[:] = bits.state["state"]["state"]
+            rng.bit_generator.state = {"bit_generator": "SFC64", "state": {"state": state}, **spare}
+            yield rng
+            state[:] = rng.bit_generator.state["state"]["state"]
 
     def _normal(self, count: int) -> np.ndarray:
         """An even number for each batch: `count`, or one more."""

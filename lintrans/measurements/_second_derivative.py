@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from itertools import accumulate, chain
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ _STEPS = (1e-6, 1e-3, 1e-10, 1e-4, 1e-2)
 _SHORTEST_UNCHECKED = 1e-6  # a shorter step can be lost in rounding and still look steady
 _AGREEMENT = 2e-3
 _USABLE = 1e-2
+_RECHECKS = (1.7, 2.3, 3.7)  # divisors of a step, tried before autograd is called wrong
 
 Difference = Callable[[Tensor, float], Tensor]
 
@@ -46,7 +48,11 @@ def choose_step(
         doubt = float(np.linalg.norm(spread)) / (norm(found) or 1.0)
         wrong = isinstance(exact, str)
         if isinstance(exact, Tensor):
-            wrong = not (_norms(found.sub_(exact), parts) <= allowed + 5 * spread).all()
+            excess = _norms(found - exact, parts) - allowed
+            # In a parameter of few entries, two differences can share a rounding error by chance.
+            more = (_norms(difference(vector, step / by).sub_(found), parts) for by in _RECHECKS)
+            spreads = accumulate(chain([spread], more), np.maximum)
+            wrong = not any((excess <= 5 * widest).all() for widest in spreads)
         trials.append((doubt if math.isfinite(doubt) else math.inf, wrong, step))
         del found
         if doubt < _AGREEMENT / 10:

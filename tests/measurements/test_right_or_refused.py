@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 import lintrans as lt
 from lintrans.fused.kernel import FusedLoss
+from lintrans.measurements._surface import Surface
 
 X = 0.1 * torch.randn(32, 3, generator=torch.Generator().manual_seed(1))
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:Complex modules")
@@ -170,6 +171,11 @@ def test_a_loss_that_rounds_to_float32_keeps_autograd():
     def loss(model, x):
         return nn.functional.cross_entropy(model(x).view(4, 8).float(), torch.arange(4))
 
+    # The last bias has no curvature, so its differences are rounding alone, and now and then agree.
+    for seed in range(60):
+        x = 0.1 * torch.randn(32, 3, generator=torch.Generator().manual_seed(seed))
+        surface = Surface(SimpleNamespace(loss=loss), problem.init(), x, torch.float32)
+        assert surface.method == "autograd in float32", seed
     found = lt.probe(problem.init(), loss, [X], parts=["spectrum"])
     assert found.attrs["second_derivative"] == "autograd in float32"
 

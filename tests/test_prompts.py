@@ -15,6 +15,11 @@ def seeded(seed=0):
     return torch.Generator().manual_seed(seed)
 
 
+def numpy_stream():
+    """NumPy's own generator on the stream of `Draws(seeded(), ...)`."""
+    return np.random.Generator(np.random.SFC64(int(torch.randint(2**62, (), generator=seeded()))))
+
+
 def covariates(problem, size=10_000):
     return problem.prompts(size, seeded(), torch.float64).tokens[..., :-1].flatten(0, 1).numpy()
 
@@ -30,7 +35,7 @@ def test_normal_draws_are_independent_normals_out_to_the_tails():
 
 
 def test_the_series_match_the_library_functions():
-    bits = np.random.SFC64(int(torch.randint(2**62, (), generator=seeded())))
+    bits = numpy_stream().bit_generator
     radii, angles = bits.random_raw(50_000).view(np.uint32).reshape(2, -1)
     radius = np.sqrt(-2 * np.log(((radii >> 1) + 0.5) / 2**31)) * np.where(angles & 1, 1, -1)
     angle = np.pi * (((angles >> 1) + 0.5) / 2**31 - 0.5)
@@ -48,10 +53,7 @@ def test_gamma_draws_have_the_gamma_law(shape):
 
 
 def test_our_loops_and_numpy_take_turns_on_one_stream():
-    draws = Draws(seeded(), torch.float64)
-    alone = np.random.default_rng(
-        np.random.SFC64(int(torch.randint(2**62, (), generator=seeded())))
-    )
+    draws, alone = Draws(seeded(), torch.float64), numpy_stream()
     for _ in range(2):
         draws.normal(7)
         alone.bit_generator.random_raw(4)

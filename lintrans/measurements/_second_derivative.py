@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from itertools import accumulate, chain
 
 import numpy as np
 import torch
@@ -50,9 +49,12 @@ def choose_step(
         if isinstance(exact, Tensor):
             excess = _norms(found - exact, parts) - allowed
             # In a parameter of few entries, two differences can share a rounding error by chance.
-            more = (_norms(difference(vector, step / by).sub_(found), parts) for by in _RECHECKS)
-            spreads = accumulate(chain([spread], more), np.maximum)
-            wrong = not any((excess <= 5 * widest).all() for widest in spreads)
+            for divisor in _RECHECKS:
+                if (excess <= 5 * spread).all():
+                    break
+                again = _norms(difference(vector, step / divisor).sub_(found), parts)
+                spread = np.maximum(spread, again)
+            wrong = not (excess <= 5 * spread).all()
         trials.append((doubt if math.isfinite(doubt) else math.inf, wrong, step))
         del found
         if doubt < _AGREEMENT / 10:

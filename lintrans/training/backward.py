@@ -146,8 +146,8 @@ class ByKernel:
     def restore(self) -> None:
         """New tensors each time, since an optimizer may hold on to the last ones."""
         matrices = self._gradient.reshape(self._shape)
-        for index, parameter in enumerate(self.parameters):
-            parameter.grad = torch.from_numpy(matrices[index])
+        for parameter, matrix in zip(self.parameters, matrices, strict=True):
+            parameter.grad = torch.from_numpy(matrix)
 
     def is_finite_at(self, batch: Any, weights: np.ndarray) -> bool:
         return math.isfinite(self.kernel(weights, batch)[0])

@@ -171,6 +171,7 @@
   figure: first
   points: |
     With learning rate, clip and momentum tuned together, Adam usually still leads
+    This is one length of run, with block weights
     Not always: look at the shallowest model, the deepest, and noisy labels
   notes: |
     Clipping scales a long gradient down to a set length. A clip so tight that it always acts gives SGD steps that do not shrink with the loss: the second of Adam's two jobs.
@@ -181,9 +182,9 @@
   figure: first
   points: |
     Take the noise away, and Adam's lead grows
-    Limit SGD's steps, or size them by matrix, and most of the lead goes
+    With block weights, limit SGD's steps or size them by matrix, and most of the lead goes
   notes: |
-    This is the centre of the lecture. Take one row at a time: name the explanation, ask what it predicts, then read the dot and its interval. Note the scope: one setting, short runs, and only the learning rate tuned.
+    This is the centre of the lecture. Take one row at a time: name the explanation, ask what it predicts, then read the dot and its interval. Note the scope: one setting, block weights, short runs, and only the learning rate tuned. With full weights, one step size for each matrix does not match Adam.
 
 - title: What does training minimise?
   minutes: 3
@@ -244,7 +245,7 @@
   minutes: 4
   points: |
     In this model, Adam's lead is real, but much of it is tuning
-    Noise does not explain it. The size of each matrix's step matters more
+    Noise does not explain it. The size of the steps matters more
     A symptom that comes with an effect need not be its cause
     Which guesses have we tested? How would you test the rest?
   notes: |

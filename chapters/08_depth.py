@@ -18,7 +18,7 @@
 #
 # **Question.** Real Transformers are deep, so do more layers widen Adam's lead over SGD?
 #
-# **Answer.** Only up to four layers. Beyond that Adam's lead *looks* as if it keeps growing: with
+# **Answer.** In steps, only up to four layers. Beyond that Adam's lead *looks* as if it keeps growing: with
 # only the learning rate tuned, SGD's loss at eight layers is 2,800 times Adam's. But both losses
 # are nearly zero, the lead in steps does not grow, and most of that ratio goes once SGD's whole
 # recipe is tuned. What depth does bring is overflow on rare prompts.
@@ -347,6 +347,7 @@ quoted(gaps[LONG][8].estimate, "61", "eight layers is {} with decay")
 undecayed = joint["typical_loss"].sel(layers=8, schedule="constant", steps=10_000)
 quoted(gap(undecayed).estimate, "1.8", "with decay and {} without")
 assert leads[LONG][8].high < leads[LONG][4].low
+assert gaps[LONG][8].estimate > gaps[LONG][4].estimate
 now = eight["typical_loss"].sel(steps=1000, optimizer="SGD").median()
 assert 2000 < typical.sel(layers=8, optimizer="SGD") / now < 10_000
 

@@ -786,8 +786,8 @@ with check("Exercise 4"):
 # ## What to remember
 #
 # - A deep linear Transformer has a wall: past some eigenvalue, its error grows enormously.
-# - Prompts too rare to sample can carry the expected loss, so neither a training curve nor a test
-#   set shows that it is low. `lt.expected_loss` computes it.
+# - Prompts too rare to sample can carry the expected loss. A test set may show that it has
+#   exploded, but not how far, and never that it is low. `lt.expected_loss` computes it.
 # - Weights with a low expected loss exist. From three layers on, training often ends far from them.
 # - Clipping gives each batch one vote. With the paper's recipe in Setting 2, that leaves a little
 #   under one failing prompt in a batch, and a longer run does not help.

@@ -19,10 +19,12 @@
 # **Question.** If SGD and Adam each get their best recipe, and not just their best learning rate,
 # is Adam still faster?
 #
-# **Answer.** Usually, by a factor of about three. What SGD needs most is to have its gradients cut
-# down to one length, so that its steps do not shrink as the loss does. That removes Adam's largest
-# leads. On the four tasks tried, a step size for each weight matrix closes the rest. Adam is
-# not always ahead: not at two layers, nor with noisy labels if the learning rate decays.
+# **Answer.** Usually, by a factor that depends on the task and the length of the run: three or four
+# in the paper's settings, with block weights and 1000 steps. What SGD needs most is to have its
+# gradients cut down to one length, so that its steps do not shrink as the loss does. That removes
+# Adam's largest leads. With block weights, a step size for each matrix closes the rest on the four
+# tasks tried. With full weights it does not. Adam is not always ahead: not at two layers, nor with
+# noisy labels if the learning rate decays.
 #
 # **Prerequisites.** [Chapter 3](03_adam_vs_sgd.ipynb). **Run time.** About 25 seconds on two cores.
 
@@ -206,7 +208,7 @@ plots.show(
 # %% [markdown]
 # ## What is left of the lead
 #
-# **With decay, Adam is still faster in five of the eight tasks,** by a factor between 2.7 and 3.8.
+# **With decay and 1000 steps, Adam is faster in five of the eight tasks,** by a factor between 2.7 and 3.8.
 # That includes all three of the paper's settings. In each of the five, SGD's search chose a clip
 # that shortens most of its gradients, and so turned SGD into something close to normalised descent.
 # A speed-up belongs to a length of run: allow 10,000 steps, and at four layers it grows to 8.9.
@@ -240,16 +242,18 @@ plots.intervals(ax, behind, [0.5, 1, 2, 3, 5])
 ax.set_xlabel("steps needed, as a multiple of Adam's")
 plots.show(
     fig,
-    caption="How finely must steps be scaled? With one scale for all the weights, which is "
-    "normalised descent, Adam is about three times faster. With one for each matrix, its lead is "
-    "gone. Medians of 10 paired seeds, with 95% intervals, in decaying runs of up to 1000 steps.",
+    caption="How finely must steps be scaled, with block weights? With one scale for all the weights, "
+    "which is normalised descent, Adam is about three times faster. With one for each matrix, its "
+    "lead is gone. Medians of 10 paired seeds, with 95% intervals, in decaying runs of up to 1000 steps.",
     alt="Four intervals between 2.5 and 4.5, and four between 0.7 and 1.1.",
     source="stored",
 )
 
 # %% [markdown]
-# A handful of scales do the work of Adam's one for every weight.
-# [Chapter 13](13_why_adam.ipynb) shows why, and finds a task on which they may not be enough.
+# Here a handful of scales do the work of Adam's one for every weight, and
+# [Chapter 13](13_why_adam.ipynb) shows why. **But that holds for block weights only.** With
+# `weights="full"`, the model of the paper's text, a matrix also holds the weights that read and
+# write the label, and one scale for each matrix falls far behind Adam.
 
 # %% [markdown] tags=["details"]
 # **Details: the search, what it chose, and its luck.** Half of the trials cover the space evenly,
@@ -580,9 +584,11 @@ with check("Exercise 3"):
 #
 # - The clip is part of the optimizer. A tight clip with a high learning rate turns SGD into
 #   normalised descent, and only a search over both will find that.
-# - With everything tuned and a decaying learning rate, Adam is about three times faster in the
-#   paper's settings. With a floor close at hand, it may be no faster.
-# - One step size for each matrix is enough to get that factor of three, on inputs of one scale.
+# - With everything tuned, a decaying learning rate and 1000 steps, Adam is three or four times
+#   faster in the paper's settings. Other lengths give other factors, and with a floor close at hand
+#   it may be no faster.
+# - With block weights and inputs of one scale, one step size for each matrix is as fast as Adam.
+#   With full weights it is not.
 # - Adam cares little about the clip or the initial scale. SGD cares a great deal, so a comparison
 #   that tunes only the learning rate can give almost any gap.
 # - Give every optimizer the same number of trials, report on fresh seeds, and remember that the

@@ -24,7 +24,8 @@
 # Our tests point to two plainer habits: Adam's steps do not grow or shrink with the gradient, and
 # each weight matrix gets a step of its own size. Lend SGD either habit and, with only the learning
 # rates tuned, most or all of the lead is gone. Adam's best-known trait, a separate learning rate
-# for every single weight, clearly pays only once some inputs are much larger than others.
+# for every single weight, clearly pays only once some inputs are much larger than others. All this
+# is for block weights. With full weights, a step size for each matrix is not enough.
 #
 # **Prerequisites.** [Chapter 3](03_adam_vs_sgd.ipynb), for the two optimizers, and
 # [Chapter 5](05_conditioning.ipynb), for the Hessian. **Run time.** About 20 seconds.
@@ -591,7 +592,7 @@ plots.show(
 # |---|---|
 # | 1. Noise | **Falls.** Without noise the lead is larger. |
 # | 2. The step's size | **Survives in part.** It is not enough on a full batch. |
-# | 3. A step size for each matrix | **Survives.** It does at least as well as Adam. |
+# | 3. A step size for each matrix | **Survives, with block weights.** There it does at least as well as Adam. |
 # | 4. A step size for each weight | **Depends.** It pays on ill-conditioned covariates. |
 # | 5. The edge of stability | **Falls** as the main cause, though the edge is real. |
 #
@@ -602,12 +603,14 @@ plots.show(
 # things to try.
 #
 # How sure is this? The lead being explained is only about twofold, so the intervals are wide, and
-# they leave out the luck of tuning on two seeds. All of it is one small model, trained for 1000
-# steps. And every comparison is with the paper's Adam, which is not the best possible Adam. When
+# they leave out the luck of tuning on two seeds. All of it is one small model, with block
+# weights, trained for 1000 steps. And every comparison is with the paper's Adam, which is not the
+# best possible Adam. When
 # [Chapter 12](12_tuning.ipynb) tunes the clip and momentum of both, under a decaying learning rate,
 # Adam is still the faster in Setting 1. So limiting the step matches Adam as it comes, but not Adam
 # at its best. Adam with one scale for each matrix, which has both habits,
-# [passes that harder test](12_tuning.ipynb#fig-by-matrix).
+# [passes that harder test](12_tuning.ipynb#fig-by-matrix) with block weights, and fails it with
+# full ones.
 #
 # [Chapter 14](14_transfer.ipynb) asks whether a tiny model ranks optimizers as large ones do. The
 # [scorecard](../book/scorecard.md) has the four hypotheses that we wrote down before the runs.
@@ -840,7 +843,8 @@ with check("Exercise 4"):
 # %% [markdown]
 # ## What to remember
 #
-# - This chapter explains Adam's lead with only the learning rate tuned, on one small model.
+# - This chapter explains Adam's lead with only the learning rate tuned, on one small model with
+#   block weights. With full weights, one step size for each matrix is not enough.
 # - Noise is not the cause. With none, the lead is larger.
 # - In Setting 1, Adam wins by limiting the size of its steps and by giving each matrix its own. SGD
 #   ends level with the paper's Adam, or ahead, with a tighter clip or with a learning rate for each

@@ -22,7 +22,8 @@
 # **Answer.** More often than not, but not reliably. We built a benchmark from two tiny tasks, froze
 # it, and tried optimizers that it had never met. It put 21 of 26 pairs in the order published for
 # large language models. That is short of our aim of nine in ten, and not clearly better than a rule
-# of thumb. The paper's own three-layer model did no better than a coin on those pairs.
+# of thumb. The paper's own three-layer model did no better than a coin on those pairs. Each
+# optimizer had one search, and another search can change its place.
 #
 # **Prerequisites.** [Chapter 3](03_adam_vs_sgd.ipynb). **Run time.** About 20 seconds.
 
@@ -484,6 +485,6 @@ with check("Exercise 3"):
 # - Test a proxy on optimizers that it was not designed on. The paper's model gets the large, known
 #   gaps right, and cannot order the good optimizers.
 # - With a fourth layer and a task with rare tokens, about four pairs in five come out as published.
-#   That is a screen, and not clearly better than "matrix methods first".
+#   That rests on one search for each optimizer. It is a screen, and not clearly better than "matrix methods first".
 # - Its narrow verdicts are the least reliable, and it exaggerates the size of every lead.
 # - Screen on the benchmark, then confirm on text.

@@ -21,8 +21,8 @@
 #
 # **Answer.** One call tunes it just as we tuned sixteen others, and places it among them in about
 # a minute. The mark to beat is set by Muon and Scion, which rescale whole matrices and end with
-# about a third of Adam's loss. Most variations on Adam tie with Adam itself. A good place is a
-# reason to try a language model, and no more than that.
+# about a third of Adam's loss. Most variations on Adam tie with Adam itself. A place rests on one
+# search, so a good one is a reason to try a language model, and no more than that.
 #
 # **Prerequisites.** [Chapter 3](03_adam_vs_sgd.ipynb), and having seen a `torch.optim.Optimizer`.
 # **Run time.** About 45 seconds.

@@ -8,12 +8,21 @@ from lintrans.exercises import quoted
 from lintrans.studies.topics.transfer import proxies
 from tools.notebooks import ROOT
 
-PUBLISHED, TUNED = "needs 25 times as many", "three or four times as many"
-EXPLOSION, PAIRS = "from 5 to about a billion", "21 of 26"
+HEADLINES = [
+    "needs 25 times as many",
+    "it needs 2.6 times as many",
+    "3.7 over 1000 steps, and 8.9 over 10,000",
+    "from 5 to about a billion. A test set shows 38,000",
+    "21 of 26",
+    "the paper's own model 11",
+]
 PHRASES = {
-    "README.md": [PUBLISHED, TUNED, EXPLOSION, PAIRS],
-    "book/introduction.md": [PUBLISHED, TUNED, EXPLOSION, PAIRS],
-    "book/conclusion.md": ["from 25 to two or three in Setting 1"],
+    "README.md": HEADLINES,
+    "book/introduction.md": HEADLINES,
+    "book/conclusion.md": [
+        "from 25 to two or three in Setting 1",
+        "7.4 with the learning rates tuned, and 3.8 in shorter runs",
+    ],
 }
 
 
@@ -24,18 +33,28 @@ def test_each_page_has_its_headlines(page):
 
 
 def test_the_headlines_are_the_results():
-    as_published = studies.load("adam_vs_sgd")["runs"].sel(setting=1, rates="published")
-    quoted(studies.speed_ups(as_published["loss"]).median(), "25")
-    cases = [f"Setting {number}, 1,000 steps" for number in (1, 2, 3)]
-    tuned = [studies.claim("12c").case("decaying learning rate", case) for case in cases]
-    quoted(tuned[0].ours.estimate, "3")
-    assert {round(case.ours.estimate) for case in tuned} == {3, 4}
+    curves = studies.load("adam_vs_sgd")["runs"]["loss"]
+    quoted(studies.speed_ups(curves.sel(setting=1, rates="published")).median(), "25")
+    quoted(studies.speed_ups(curves.sel(setting=2, rates="tuned")).median(), "7.4")
+    tuned = studies.load("joint_tuning")["runs"].sel(schedule="decay", optimizer="SGD")
+    for case, steps, figure in [
+        ("Setting 1", 10_000, "2.6"),
+        ("Setting 2", 1000, "3.8"),
+        ("4 layers", 1000, "3.7"),
+        ("4 layers", 10_000, "8.9"),
+    ]:
+        quoted(tuned["speed_up"].sel(case=case, steps=steps).median(), figure)
     assert studies.claim("12d").verdict() == "holds"
 
     path = studies.load("clipping")["paths"]["log10_expected"].sel(case="long").median("seed")
     quoted(10 ** path.sel(snapshot=0), "5")
     quoted(10 ** path.sel(snapshot=10_000), "10^{9}")
+    ends = studies.load("clipping")["paths"]["mean_loss"].sel(case="long", snapshot=10_000)
+    quoted(round(ends.median().item(), -3), "38,000")
+    by_sgd = studies.load("clipping")["runs"].sel(case="L = 3, n = 5", optimizer="SGD")
+    assert by_sgd["log10_expected"].median() > 6
 
     unseen = [pair for pair in published.pairs() if pair.unseen]
     quoted(len(unseen), "26")
-    quoted(agreement.share_right(proxies()["benchmark"], unseen).estimate * len(unseen), "21")
+    for proxy, right in [("benchmark", "21"), ("three layers", "11")]:
+        quoted(agreement.share_right(proxies()[proxy], unseen).estimate * len(unseen), right)

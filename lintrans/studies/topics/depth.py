@@ -145,8 +145,9 @@ CLAIMS = [
         "not know the paper's learning rates at these depths. With all tuned, the runs are those "
         "of 12c, of 1000 steps.",
         _loss_gap,
-        condition="It grows from 2 layers to 4. From 6 to 8 it grows only if the clip stays at 1, "
-        "and with all tuned it shrinks beyond 4.",
+        condition="It grows from 2 layers to 4. From 6 to 8 it grows if the clip stays at 1. "
+        "With all tuned it shrinks beyond 4 layers in runs of 1000 steps, but in runs of 10,000 it "
+        "is larger at 8 layers than at 4.",
         revised="The jointly tuned cases were added.",
     ),
     Claim(

@@ -263,16 +263,17 @@ CLAIMS = [
         "several lengths, each tuned anew, and otherwise from the training curves.",
         _leads,
         condition="Mostly in Settings 1 to 3 and at 4 and 6 layers. Not at 2 layers, nor with "
-        "noisy labels under decay. Mostly undecided at 8 layers.",
+        "noisy labels under decay. Mostly undecided at 8 layers. All with block weights, and the "
+        "factor changes with the length of the run.",
         revised="It replaced two gaps in Setting 1, for which only the learning rate was tuned.",
     ),
     Claim(
         "12d",
         12,
-        "With everything tuned, Adam needs only one scale for each matrix",
+        "With block weights and everything tuned, Adam needs only one scale for each matrix",
         "Adam's speed-up over an Adam with one second moment a matrix, found as in 12c.",
         _by_matrix,
         condition="In the four tasks that were tried, all with covariates that have no special "
-        "direction.",
+        "direction, in runs of up to 1000 steps. It does not carry over to full weights.",
     ),
 ]

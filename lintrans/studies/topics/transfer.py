@@ -139,7 +139,7 @@ CLAIMS = [
         "published side of 1. The interval resamples optimizers and seeds.",
         _accuracy,
         condition="It got 21 of the 26, which is short of the aim. So few optimizers leave "
-        "the true share uncertain.",
+        "the true share uncertain, and each had only one search.",
     ),
     Claim(
         "14b",

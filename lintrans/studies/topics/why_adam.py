@@ -211,7 +211,8 @@ CLAIMS = [
         "SGD's place. Setting 1, 1000 steps, medians over 10 paired seeds.",
         _rescalings,
         condition="Holds for sign descent and for a learning rate for each matrix, and is "
-        "undecided for normalised descent. The gap is that with only the learning rate tuned.",
+        "undecided for normalised descent. The gap is that with block weights and only the "
+        "learning rate tuned.",
     ),
     Claim(
         "13c",

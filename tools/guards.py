@@ -23,8 +23,7 @@ import xarray as xr
 from lintrans import studies
 from lintrans.studies import running
 from lintrans.studies.definition import Computation, Experiment
-from lintrans.sweeps import compare
-from lintrans.sweeps.plumbing import store
+from lintrans.sweeps import compare, plumbing
 from tools.notebooks import ROOT
 
 RECORDED = ROOT / "tests" / "data" / "guards"
@@ -79,7 +78,7 @@ def toy_tables(name: str) -> dict[str, xr.Dataset]:
 
 
 def recorded_tables(name: str) -> dict[str, xr.Dataset]:
-    return {path.stem: store.read(path) for path in sorted((RECORDED / name).glob("*.nc"))}
+    return {path.stem: plumbing.read_table(path) for path in sorted((RECORDED / name).glob("*.nc"))}
 
 
 def _difference(ours: xr.Variable, recorded: xr.Variable) -> str | None:
@@ -111,7 +110,7 @@ def record(name: str, tables: Mapping[str, xr.Dataset]) -> None:
     shutil.rmtree(RECORDED / name, ignore_errors=True)
     (RECORDED / name).mkdir(parents=True)
     for table, values in tables.items():
-        store.write(RECORDED / name / f"{table}.nc", values)
+        plumbing.write_table(RECORDED / name / f"{table}.nc", values)
 
 
 def main() -> int:

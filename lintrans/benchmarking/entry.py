@@ -15,8 +15,7 @@ from lintrans.benchmarking.protocol import Task, default_space
 from lintrans.gradients import trainable
 from lintrans.optimizers import OptimizerFactory, adam
 from lintrans.sweeps.design import TRAINING_OPTIONS, Design
-from lintrans.sweeps.execution import CHECK, Executor
-from lintrans.sweeps.jobs import Failure, Job
+from lintrans.sweeps.plumbing import CHECK, Executor, Failure, Job
 from lintrans.sweeps.space import STEP, Space
 from lintrans.training.calling import RATE_NAMES, build_optimizer
 

@@ -11,7 +11,7 @@ from lintrans.benchmarking import wording
 from lintrans.benchmarking.standing import Standing
 from lintrans.statistics import Interval
 from lintrans.sweeps import Comparison
-from lintrans.sweeps.plumbing.store import check_writable, write_atomically
+from lintrans.sweeps.plumbing import check_writable, write_atomically
 from lintrans.sweeps.reporting import formats
 
 PAGE, TABLE = "report.html", "table.csv"

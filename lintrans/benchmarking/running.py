@@ -15,8 +15,8 @@ from lintrans.benchmarking.result import Benchmark
 from lintrans.benchmarking.search import search
 from lintrans.benchmarking.standing import Standing
 from lintrans.optimizers import OptimizerFactory
-from lintrans.sweeps import Comparison, compare, execution
-from lintrans.sweeps.plumbing.store import check_writable
+from lintrans.sweeps import Comparison, compare, plumbing
+from lintrans.sweeps.plumbing import check_writable
 from lintrans.sweeps.space import STEP, Space
 
 
@@ -52,11 +52,11 @@ def _run_count(arguments: Mapping[str, Any]) -> int:
 @contextmanager
 def _one_bar(runs: int, show: bool) -> Iterator[Any]:
     with progress_bar(runs, "", "run", show) as bar:
-        token = execution.shared_bar.set(bar)
+        token = plumbing.shared_bar.set(bar)
         try:
             yield bar
         finally:
-            execution.shared_bar.reset(token)
+            plumbing.shared_bar.reset(token)
 
 
 def benchmark(

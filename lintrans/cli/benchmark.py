@@ -6,7 +6,7 @@ from pathlib import Path
 from lintrans.benchmarking.result import PAGE
 from lintrans.benchmarking.running import benchmark
 from lintrans.cli.loading import Loader
-from lintrans.sweeps.plumbing.store import check_writable
+from lintrans.sweeps.plumbing import check_writable
 
 EXAMPLE = """{'lr': (1e-5, 1e-2), 'beta': [0.9, 0.99]}"""
 

@@ -12,7 +12,7 @@ from lintrans.cli.spaces import read_spaces, share_options
 from lintrans.optimizers import OptimizerFactory, Schedule, adam, sgd
 from lintrans.settings import setting
 from lintrans.sweeps import compare
-from lintrans.sweeps.plumbing.store import check_writable
+from lintrans.sweeps.plumbing import check_writable
 from lintrans.sweeps.space import in_words
 from lintrans.sweeps.tuning import CRITERIA
 from lintrans.training.recipe import Recipe

@@ -9,8 +9,7 @@ from typing import Any
 import pandas as pd
 
 from lintrans.plots import page
-from lintrans.sweeps import Comparison
-from lintrans.sweeps.plumbing import store
+from lintrans.sweeps import Comparison, plumbing
 from lintrans.sweeps.reporting import formats
 
 ALT = "Training curves, the course of tuning, and the first table's intervals."
@@ -50,11 +49,14 @@ def to_pdf(result: Comparison) -> bytes:
 
 def write_report(result: Comparison, folder: Path) -> Path:
     """Returns the page's path."""
-    record = {"settings": json.dumps(_settings(result)), "versions": json.dumps(store.versions())}
-    store.write(folder / "results.nc", result.runs.assign_attrs(record))
-    store.write(folder / "tuning.nc", result.tuning.assign_attrs(record))
-    store.write_atomically(folder / "table.csv", to_csv(result).encode(formats.CSV_ENCODING))
-    store.write_atomically(folder / "table.tex", result.to_latex().encode())
-    store.write_atomically(folder / "figure.pdf", to_pdf(result))
-    store.write_atomically(path := folder / "report.html", to_html(result).encode())
+    record = {
+        "settings": json.dumps(_settings(result)),
+        "versions": json.dumps(plumbing.versions()),
+    }
+    plumbing.write_table(folder / "results.nc", result.runs.assign_attrs(record))
+    plumbing.write_table(folder / "tuning.nc", result.tuning.assign_attrs(record))
+    plumbing.write_atomically(folder / "table.csv", to_csv(result).encode(formats.CSV_ENCODING))
+    plumbing.write_atomically(folder / "table.tex", result.to_latex().encode())
+    plumbing.write_atomically(folder / "figure.pdf", to_pdf(result))
+    plumbing.write_atomically(path := folder / "report.html", to_html(result).encode())
     return path

@@ -7,7 +7,7 @@ from lintrans import _checks, studies
 from lintrans.cli.agreement import opening_faults, table_faults
 from lintrans.cli.messages import say, summary
 from lintrans.studies import running
-from lintrans.sweeps.plumbing.store import check_writable
+from lintrans.sweeps.plumbing import check_writable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from lintrans.plots.display import freeze_layout, image_tag, to_png
-from lintrans.sweeps.plumbing.store import versions
+from lintrans.sweeps.plumbing import versions
 
 PAGE = """\
 <!doctype html>

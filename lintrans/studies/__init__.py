@@ -15,7 +15,7 @@ from lintrans.studies.definition import Study
 from lintrans.studies.gaps import gap, gap_by_seed, share_closed, speed_ups
 from lintrans.studies.running import RECORD
 from lintrans.studies.scoring import Claim
-from lintrans.sweeps.plumbing import store
+from lintrans.sweeps import plumbing
 
 __all__ = ["claim", "gap", "gap_by_seed", "load", "names", "record", "share_closed", "speed_ups"]
 
@@ -62,4 +62,4 @@ def record(name: str, folder: str | Path = RESULTS) -> dict[str, Any]:
 def load(name: str, folder: str | Path = RESULTS) -> dict[str, xr.Dataset]:
     """A study's tables by name: the shipped ones, or those that were reproduced into ``folder``."""
     tables = record(name, folder)["tables"]
-    return {table: store.read(Path(folder) / name / f"{table}.nc") for table in tables}
+    return {table: plumbing.read_table(Path(folder) / name / f"{table}.nc") for table in tables}

@@ -11,10 +11,9 @@ import numpy as np
 import xarray as xr
 
 from lintrans.studies.definition import Computation, Experiment, Study, TunedIn
-from lintrans.sweeps import Comparison, execution
+from lintrans.sweeps import Comparison, plumbing
 from lintrans.sweeps.design import TRAINING_OPTIONS, Design
-from lintrans.sweeps.jobs import describe
-from lintrans.sweeps.plumbing import store
+from lintrans.sweeps.plumbing import describe
 from lintrans.training import train
 from lintrans.training.recipe import Recipe
 
@@ -90,13 +89,13 @@ def _carry_out(
     if isinstance(source := arguments.get("lrs"), TunedIn):
         arguments["lrs"] = earlier[source.experiment].rates
     seconds: list[float] = []
-    token = execution.cpu_seconds.set(seconds)
+    token = plumbing.cpu_seconds.set(seconds)
     try:
         result = experiment.function(
             experiment.problem, experiment.optimizers, **arguments, **execution_options
         )
     finally:
-        execution.cpu_seconds.reset(token)
+        plumbing.cpu_seconds.reset(token)
     return result, sum(seconds)
 
 
@@ -123,15 +122,15 @@ def run(
     total = time.process_time() - started + sum(r["cpu_seconds"] for r in records.values())
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
-        store.write(folder / f"{name}.nc", table)
+        plumbing.write_table(folder / f"{name}.nc", table)
     if (folder / RECORD).exists():
         for name in set(json.loads((folder / RECORD).read_text("utf-8"))["tables"]) - set(tables):
             (folder / f"{name}.nc").unlink(missing_ok=True)
     record = {
-        "format_version": store.FORMAT_VERSION,
-        "versions": store.versions(),
+        "format_version": plumbing.FORMAT_VERSION,
+        "versions": plumbing.versions(),
         "cpu_seconds": round(total),
         "tables": list(tables),
         "experiments": records,
     }
-    store.write_atomically(folder / RECORD, json.dumps(record).encode() + b"\n")
+    plumbing.write_atomically(folder / RECORD, json.dumps(record).encode() + b"\n")

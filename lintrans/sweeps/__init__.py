@@ -2,7 +2,7 @@
 
 from lintrans.sweeps.comparison import compare
 from lintrans.sweeps.grid import SweepError, sweep
-from lintrans.sweeps.plumbing.store import load_runs
+from lintrans.sweeps.plumbing import load_runs
 from lintrans.sweeps.result import Comparison
 
 __all__ = ["Comparison", "SweepError", "compare", "load_runs", "sweep"]

@@ -13,10 +13,9 @@ from lintrans import _checks, measurements
 from lintrans.optimizers import OptimizerFactory
 from lintrans.problems import Problem
 from lintrans.sweeps.design import Design, check_seeds
-from lintrans.sweeps.execution import Executor
 from lintrans.sweeps.grid import check_measure, gather
-from lintrans.sweeps.jobs import Failure, Measure
 from lintrans.sweeps.joint import JointSearch
+from lintrans.sweeps.plumbing import Executor, Failure, Measure
 from lintrans.sweeps.rate_search import RateSearch
 from lintrans.sweeps.reporting.context import context_of, loss_unit
 from lintrans.sweeps.result import Comparison

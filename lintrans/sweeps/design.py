@@ -12,7 +12,7 @@ from typing import Any
 from lintrans import _checks
 from lintrans.optimizers import OptimizerFactory
 from lintrans.problems import Problem, check_problem
-from lintrans.sweeps.jobs import Job, Measure, describe
+from lintrans.sweeps.plumbing import Job, Measure, describe
 from lintrans.training.loop import check_run
 from lintrans.training.recipe import Recipe
 

@@ -12,8 +12,7 @@ from lintrans import _checks
 from lintrans.optimizers import OptimizerFactory
 from lintrans.problems import Problem
 from lintrans.sweeps.design import Design, check_rates, check_seeds
-from lintrans.sweeps.execution import Executor
-from lintrans.sweeps.jobs import Failure, Measure
+from lintrans.sweeps.plumbing import Executor, Failure, Measure
 
 
 class SweepError(RuntimeError):

@@ -13,9 +13,8 @@ import xarray as xr
 from lintrans import _checks
 from lintrans.sweeps import proposals
 from lintrans.sweeps.design import Design, label
-from lintrans.sweeps.execution import CHECK, Executor
 from lintrans.sweeps.grid import gather, sweep_error
-from lintrans.sweeps.jobs import Failure, Job, Measure
+from lintrans.sweeps.plumbing import CHECK, Executor, Failure, Job, Measure
 from lintrans.sweeps.space import STEP, Space
 from lintrans.sweeps.tuning import rank, run_trials
 

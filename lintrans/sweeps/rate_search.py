@@ -9,9 +9,8 @@ import xarray as xr
 
 from lintrans import _checks
 from lintrans.sweeps.design import Design, Point, check_rates
-from lintrans.sweeps.execution import Executor
 from lintrans.sweeps.grid import gather, sweep_error
-from lintrans.sweeps.jobs import Failure, Job, Measure
+from lintrans.sweeps.plumbing import Executor, Failure, Job, Measure
 from lintrans.sweeps.tuning import rank, rounded, run_trials
 
 

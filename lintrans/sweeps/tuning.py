@@ -6,8 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-from lintrans.sweeps.execution import Executor
-from lintrans.sweeps.jobs import Failure, Job
+from lintrans.sweeps.plumbing import Executor, Failure, Job
 
 RESAMPLED_SEARCHES, UNLUCKY = 4000, 0.9
 CRITERIA = {

@@ -12,7 +12,7 @@ from lintrans.cli.agreement import table_faults
 from lintrans.studies import running
 from lintrans.studies.definition import Experiment, Study
 from lintrans.studies.tables import without_history
-from lintrans.sweeps import execution
+from lintrans.sweeps.plumbing import execution
 
 REPRODUCE = ["reproduce", "--workers", "1", "--quiet"]
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from lintrans.sweeps import execution
+from lintrans.sweeps.plumbing import execution
 
 
 @pytest.fixture

@@ -1,1 +1,35 @@
-"""Under a sweep: runs kept on disk, the digests that name them, and the trip to a worker."""
+"""Under a sweep: how jobs become runs, on workers or from a store, and how tables are kept.
+
+Nothing here knows of grids, searches or reports, and they use only the names below.
+"""
+
+from lintrans.sweeps.plumbing.execution import CHECK, Executor, cpu_seconds, shared_bar
+from lintrans.sweeps.plumbing.jobs import Failure, Job, Measure, describe, run_group
+from lintrans.sweeps.plumbing.store import (
+    FORMAT_VERSION,
+    check_writable,
+    load_runs,
+    read_table,
+    versions,
+    write_atomically,
+    write_table,
+)
+
+__all__ = [
+    "CHECK",
+    "FORMAT_VERSION",
+    "Executor",
+    "Failure",
+    "Job",
+    "Measure",
+    "check_writable",
+    "cpu_seconds",
+    "describe",
+    "load_runs",
+    "read_table",
+    "run_group",
+    "shared_bar",
+    "versions",
+    "write_atomically",
+    "write_table",
+]

@@ -32,7 +32,15 @@ LIBRARIES = {
 # The parts of lintrans that every run's numbers rest on. They count by their source.
 ENGINE = (
     *("_checks", "_copying", "_progress", "_random", "evaluation", "fused"),
-    *("gradients", "models", "optimizers", "problems", "prompts", "sweeps.jobs", "training"),
+    *(
+        "gradients",
+        "models",
+        "optimizers",
+        "problems",
+        "prompts",
+        "sweeps.plumbing.jobs",
+        "training",
+    ),
 )
 BOOKKEEPING = {"_abc_impl", "_is_protocol", "_is_runtime_protocol"}
 ATOMS = (type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range)

@@ -5,8 +5,8 @@ from collections import defaultdict
 from typing import Any
 
 from lintrans.fused.choice import choose
-from lintrans.sweeps.jobs import Job
 from lintrans.sweeps.plumbing.isolation import FAILURES, run_conditions
+from lintrans.sweeps.plumbing.jobs import Job
 from lintrans.training.loop import initial_model
 
 LARGEST_GROUP = 20  # runs that share batches finish together, so this bounds what a kill loses

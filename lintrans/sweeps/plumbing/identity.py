@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from lintrans.sweeps.jobs import Job
 from lintrans.sweeps.plumbing.fingerprint import Fingerprint, engine_digest
+from lintrans.sweeps.plumbing.jobs import Job
 
 
 def _pieces(part: Any) -> list[Any]:

@@ -20,9 +20,9 @@ import xarray as xr
 from llvmlite import binding
 
 from lintrans.evaluation import evaluate_together
-from lintrans.sweeps.jobs import Failure, Job, run_group
 from lintrans.sweeps.plumbing.identity import Identities
 from lintrans.sweeps.plumbing.isolation import FAILURES, run_conditions
+from lintrans.sweeps.plumbing.jobs import Failure, Job, run_group
 from lintrans.sweeps.plumbing.store import versions
 from lintrans.training.loop import initial_model
 

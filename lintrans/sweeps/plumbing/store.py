@@ -48,7 +48,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def write(path: Path, dataset: xr.Dataset) -> None:
+def write_table(path: Path, dataset: xr.Dataset) -> None:
     """The checksum is the SHA-256 of the file with the checksum itself set to zeros."""
     marked = dataset.assign_attrs(format_version=FORMAT_VERSION, checksum=BLANK_CHECKSUM)
     content = bytes(marked.to_netcdf(engine="scipy"))
@@ -56,7 +56,7 @@ def write(path: Path, dataset: xr.Dataset) -> None:
     write_atomically(path, content.replace(BLANK_CHECKSUM.encode(), checksum.encode(), 1))
 
 
-def read(path: Path) -> xr.Dataset:
+def read_table(path: Path) -> xr.Dataset:
     try:
         content = path.read_bytes()
     except OSError as error:
@@ -110,7 +110,7 @@ class Store:
         if not os.path.isfile(path):  # which, unlike Path.is_file, never raises
             return None
         try:
-            dataset = read(path)
+            dataset = read_table(path)
             if dataset.attrs.get("key") != key:
                 raise DamagedFile(f"{path} is damaged: it holds another run")
         except DamagedFile as error:
@@ -130,7 +130,7 @@ class Store:
             cpu_seconds=seconds,
         )
         try:
-            write(self.folder / f"{key}.nc", record)
+            write_table(self.folder / f"{key}.nc", record)
         except (OSError, ValueError, TypeError) as error:
             if not self._warned:
                 message = f"store {str(self.folder)!r} could not keep a run: {error}."
@@ -150,7 +150,7 @@ def load_runs(store: str | os.PathLike[str]) -> list[xr.Dataset]:
     runs = []
     for path in sorted(folder.glob("*.nc")):
         try:
-            runs.append(read(path))
+            runs.append(read_table(path))
         except DamagedFile as error:
             warnings.warn(f"{error}. Leaving it out.", stacklevel=2)
     runs = [run for run in runs if "key" in run.attrs]  # not a table that shares the folder

@@ -19,8 +19,8 @@ import cloudpickle
 import torch
 import xarray as xr
 
-from lintrans.sweeps.jobs import Failure, Job
 from lintrans.sweeps.plumbing.fingerprint import Fingerprint
+from lintrans.sweeps.plumbing.jobs import Failure, Job
 
 Task = Callable[[list[Job]], tuple[list[xr.Dataset | Failure], float]]
 _CACHED_FUNCTION = type(functools.cache(print))

@@ -16,9 +16,9 @@ import xarray as xr
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-from lintrans.sweeps.jobs import Failure, Job
 from lintrans.sweeps.plumbing.grouping import Group, groups_of
 from lintrans.sweeps.plumbing.identity import Identities
+from lintrans.sweeps.plumbing.jobs import Failure, Job
 from lintrans.sweeps.plumbing.transport import Task, pack, run_packed
 
 Finished = Generator[tuple[Group, list[xr.Dataset | Failure], float], None, None]

@@ -12,7 +12,7 @@ import xarray as xr
 
 from lintrans.optimizers import OptimizerFactory, sgd
 from lintrans.sweeps.design import label
-from lintrans.sweeps.jobs import Job, describe, run_group
+from lintrans.sweeps.plumbing import Job, describe, run_group
 from lintrans.training.recipe import Recipe
 
 

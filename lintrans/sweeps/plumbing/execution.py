@@ -9,8 +9,8 @@ import xarray as xr
 
 from lintrans import _checks
 from lintrans._progress import progress_bar
-from lintrans.sweeps.jobs import Failure, Job, check_starts, run_group
 from lintrans.sweeps.plumbing.identity import Identities
+from lintrans.sweeps.plumbing.jobs import Failure, Job, check_starts, run_group
 from lintrans.sweeps.plumbing.replay import Replay, with_evidence
 from lintrans.sweeps.plumbing.store import Store, check_writable
 from lintrans.sweeps.plumbing.workers import Workers

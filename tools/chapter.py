@@ -11,7 +11,7 @@ from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
 
 from tools import cells, conventions, sync, trials
-from tools.notebooks import BUILD, ROOT, chapters, execute, figures, frames, read, tags
+from tools.notebooks import BUILD, ROOT, chapters, code_digest, execute, figures, frames, read, tags
 
 
 def tidy(script: Path) -> bool:
@@ -88,6 +88,7 @@ def refresh(script: Path, *, execute: bool, keep_going: bool) -> bool:
         start = time.perf_counter()
         notebook, failures = run(script, keep_going=keep_going)
         faults += failures
+        notebook.metadata["code_run"] = code_digest(notebook)
         sync.write_notebook(notebook, paired)
         print(f"Ran in {time.perf_counter() - start:.0f} s.", end=" ")
     else:

@@ -75,7 +75,7 @@ def _edition(
     arrange: Callable[[Exercise], list[NotebookNode]],
 ) -> NotebookNode:
     result = copy.deepcopy(notebook)
-    for key in ("jupytext", "synced", "widgets"):
+    for key in ("jupytext", "synced", "code_run", "widgets"):
         result.metadata.pop(key, None)
     cells = [cell for section in sections(result.cells) for cell in arrange(section)]
     if repository():

@@ -13,7 +13,7 @@ import nbformat
 from nbformat.sign import NotebookNotary
 
 from tools import cells, editions, sync, workbook
-from tools.notebooks import ROOT, chapters, read
+from tools.notebooks import ROOT, chapters, digest, read
 
 FOLDER = ROOT / "workbook"
 
@@ -30,7 +30,7 @@ def refresh(scripts: list[Path], folder: Path) -> Iterator[str]:
         (folder / name).write_text(text, encoding="utf-8")
     for name, notebook in workbook.notebooks(book, editions.download).items():
         path = folder / name
-        notebook.metadata["copied"] = sync.digest(notebook)
+        notebook.metadata["copied"] = digest(notebook)
         copied, now = _digests(path) if path.exists() else ("", "")
         if copied == notebook.metadata["copied"]:
             continue
@@ -45,7 +45,7 @@ def _digests(path: Path) -> tuple[str | None, str]:
     """Of the cells when they were copied, and now."""
     try:
         own = read(path)
-        return own.metadata.get("copied"), sync.digest(own)
+        return own.metadata.get("copied"), digest(own)
     except (ValueError, AttributeError, nbformat.ValidationError):
         return None, "damaged"
 

@@ -1,6 +1,8 @@
 """Finding, reading and executing the chapters."""
 
 import base64
+import hashlib
+import json
 import os
 import re
 import time
@@ -48,8 +50,22 @@ def tagged(notebook: NotebookNode, tag: str) -> list[NotebookNode]:
     return [cell for cell in notebook.cells if tag in tags(cell)]
 
 
+def digest(notebook: NotebookNode) -> str:
+    return _short_hash([(c.cell_type, c.source.strip(), sorted(tags(c))) for c in notebook.cells])
+
+
+def code_digest(notebook: NotebookNode) -> str:
+    return _short_hash([cell.source.strip() for cell in notebook.cells if cell.cell_type == "code"])
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
 def has_run(notebook: NotebookNode) -> bool:
-    return all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
+    """Whether each cell has its output, and the code is still what `make chapter` last ran."""
+    counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
+    return all(counts) and notebook.metadata.get("code_run", "") in ("", code_digest(notebook))
 
 
 def title(notebook: NotebookNode) -> str:

@@ -5,8 +5,6 @@ last agreed, so the side that differs from it is the one that was edited.
 """
 
 import argparse
-import hashlib
-import json
 import os
 import shutil
 import sys
@@ -17,7 +15,7 @@ import jupytext
 import nbformat
 from nbformat import NotebookNode
 
-from tools.notebooks import BUILD, chapters, has_run, read, tags
+from tools.notebooks import BUILD, chapters, digest, has_run, read, tags
 
 BACKUPS = BUILD / "replaced"
 METADATA = {
@@ -32,11 +30,6 @@ METADATA = {
 
 class ConflictError(Exception):
     """Both files of a pair were edited."""
-
-
-def digest(notebook: NotebookNode) -> str:
-    cells = [(cell.cell_type, cell.source.strip(), sorted(tags(cell))) for cell in notebook.cells]
-    return hashlib.sha256(json.dumps(cells).encode()).hexdigest()[:16]
 
 
 def edited(script: Path) -> str | None:
@@ -55,8 +48,9 @@ def edited(script: Path) -> str | None:
 
 def write_notebook(notebook: NotebookNode, path: Path) -> None:
     """Write a notebook with stable cell ids, folded as on the site, and marked as in step."""
+    stamps = {"code_run": notebook.metadata.get("code_run", ""), "synced": digest(notebook)}
     notebook.metadata = nbformat.from_dict(
-        {**METADATA, "language_info": {"name": "python"}, "synced": digest(notebook)}
+        METADATA | stamps | {"language_info": {"name": "python"}}
     )
     notebook.nbformat_minor = 5
     for number, cell in enumerate(notebook.cells):
@@ -106,22 +100,27 @@ def sync(script: Path, keep: str | None = None, backups: Path = BACKUPS) -> str 
         copy = shutil.copy(loser, backups / f"{loser.stem}-{time.time_ns()}{loser.suffix}")
         note = f" The file it replaced is kept as {copy}."
 
+    source, follower = (script, paired) if side == "py" else (paired, script)
+    notebook = read(source)
+    old = read(follower) if follower.exists() else notebook
+    if paired.exists():
+        _keep_outputs(notebook, read(paired), unchanged={cell.source for cell in old.cells})
     if side == "ipynb":
-        notebook = read(paired)
         write_script(notebook, script)
-        write_notebook(notebook, paired)
-        return f"{script.name} now follows the notebook.{note}"
-    notebook = read(script)
-    before = read(paired).cells if paired.exists() else []
-    ran = [cell for cell in before if cell.cell_type == "code"]
-    for cell in notebook.cells:
-        if cell.cell_type == "code" and (same := [c for c in ran if c.source == cell.source]):
-            cell.update(outputs=same[0].outputs, execution_count=same[0].execution_count)
-            ran.remove(same[0])
     write_notebook(notebook, paired)
     if not has_run(notebook):
         note += f" Its code changed: run `make chapter CHAPTERS={script.stem}` for new outputs."
-    return f"{paired.name} now follows the script.{note}"
+    return f"{follower.name} now follows {source.name}.{note}"
+
+
+def _keep_outputs(notebook: NotebookNode, saved: NotebookNode, unchanged: set[str]) -> None:
+    notebook.metadata["code_run"] = saved.metadata.get("code_run", "")
+    ran = [cell for cell in saved.cells if cell.cell_type == "code" and cell.source in unchanged]
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        cell.update(outputs=[], execution_count=None)
+        if same := [other for other in ran if other.source == cell.source]:
+            cell.update(outputs=same[0].outputs, execution_count=same[0].execution_count)
+            ran.remove(same[0])
 
 
 def main() -> int:

@@ -7,7 +7,7 @@ import pytest
 from jupytext import TextFileContentsManager
 
 from tools import sync
-from tools.notebooks import chapters, read
+from tools.notebooks import chapters, code_digest, digest, has_run, read
 
 
 @pytest.fixture
@@ -21,6 +21,7 @@ def pair(tmp_path):
     notebook = read(paired)
     output = nbformat.v4.new_output("stream", text="2")
     notebook.cells[2].update(outputs=[output], execution_count=2)
+    notebook.metadata["code_run"] = code_digest(notebook)
     nbformat.write(notebook, paired)
     assert sync.edited(script) is None
     return script, paired
@@ -40,6 +41,21 @@ def test_an_edit_on_either_side_reaches_the_other_and_outputs_survive(pair, side
     assert sync.edited(pair[0]) is None
     assert [read(path).cells[1].source for path in pair] == ["x = 7", "x = 7"]
     assert read(pair[1]).cells[2].outputs[0].text == "2"
+
+
+@pytest.mark.parametrize("sides", [[0], [1], [0, 1]], ids=["py", "ipynb", "both alike"])
+def test_an_edit_of_code_outdates_the_outputs_and_one_of_prose_does_not(pair, sides):
+    for old, new, is_current in [("Title", "Heading", True), ("x + 1", "x + 5", False)]:
+        for side in sides:
+            edit(pair[side], old, new)
+        sync.sync(pair[0])
+        assert has_run(read(pair[1])) == is_current
+    assert len(sides) == 2 or read(pair[1]).cells[2].outputs == []
+
+
+def test_a_deleted_cell_outdates_the_outputs(pair):
+    edit(pair[0], '# %% tags=["parameters"]\nx = 1\n\n', "")
+    assert "Its code changed" in sync.sync(pair[0])
 
 
 def test_a_changed_tag_is_an_edit(pair):
@@ -75,7 +91,7 @@ def test_jupyter_opens_a_script_that_was_edited_and_synced(pair, addition):
     script, paired = pair
     edit(script, "x + 1\n", f"x + 1\n{addition}")
     sync.sync(script)
-    assert sync.digest(opened(paired)) == sync.digest(read(script))
+    assert digest(opened(paired)) == digest(read(script))
     assert opened(paired).cells[2].outputs[0].text == "2"
 
 
@@ -83,4 +99,4 @@ def test_jupyter_opens_a_chapter_whose_notebook_git_wrote_last(tmp_path):
     script = Path(shutil.copy(chapters()[0], tmp_path))
     sync.sync(script)
     os.utime(script, (0, 0))
-    assert sync.digest(opened(script.with_suffix(".ipynb"))) == sync.digest(read(script))
+    assert digest(opened(script.with_suffix(".ipynb"))) == digest(read(script))

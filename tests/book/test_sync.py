@@ -20,6 +20,7 @@ def pair(tmp_path):
     paired = script.with_suffix(".ipynb")
     notebook = read(paired)
     output = nbformat.v4.new_output("stream", text="2")
+    notebook.cells[1].update(execution_count=1)
     notebook.cells[2].update(outputs=[output], execution_count=2)
     notebook.metadata["code_run"] = code_digest(notebook)
     nbformat.write(notebook, paired)

@@ -19,6 +19,7 @@ dependencies:
   - numba>=0.60
   - pandas>=2.1
   - pip
+  - psutil
   - pytorch-cpu>=2.4
   - scipy>=1.11
   - tqdm

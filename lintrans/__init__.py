@@ -26,7 +26,15 @@ from lintrans.measurements import (
     top_eigenvalues,
 )
 from lintrans.models import LinearTransformer
-from lintrans.optimizers import NormalizedDescent, Schedule, SignDescent, adam, muon, sgd
+from lintrans.optimizers import (
+    NormalizedDescent,
+    Schedule,
+    SharedAdam,
+    SignDescent,
+    adam,
+    muon,
+    sgd,
+)
 from lintrans.problems import Problem, Regression
 from lintrans.settings import Setting, setting
 from lintrans.sweeps import Comparison, SweepError, compare, load_runs, sweep
@@ -47,6 +55,7 @@ __all__ = [
     "Schedule",
     "Score",
     "Setting",
+    "SharedAdam",
     "SignDescent",
     "SweepError",
     "__version__",

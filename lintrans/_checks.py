@@ -1,13 +1,32 @@
 """Argument checks that name the argument."""
 
 import difflib
+import itertools
 import math
 import numbers
-import os
 from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
+
+# The most that an argument of each name may be. book/training.md states them.
+LIMITS = {
+    "steps": 10**8,
+    "samples": 10**9,
+    "eval_samples": 10**9,
+    "draws": 10**7,
+    "products": 10**6,
+    "probes": 10**6,
+    "runs": 10**6,
+    "trials": 10**4,
+    "lanczos_steps": 10**4,
+    "workers": 10**4,
+}
+LONGEST_LIST = 10**6
+SURELY_FITS = 2**26  # bytes; asking the system for every small batch would slow training
 
 
 def integer(name: str, value: Any, minimum: int = 1) -> int:
@@ -15,6 +34,8 @@ def integer(name: str, value: Any, minimum: int = 1) -> int:
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    if int(value) > LIMITS.get(name, math.inf):
+        raise ValueError(f"{name} must be at most {LIMITS[name]:,}, not {int(value):,}")
     return int(value)
 
 
@@ -37,13 +58,21 @@ def choice(name: str, value: Any, options: Collection[Any]) -> None:
     raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}{hint}")
 
 
-def distinct(name: str, values: Any) -> list[Any]:
-    """A non-empty list with no repeats, from any iterable but a string."""
+def listed(name: str, values: Any) -> list[Any]:
+    """A list, from any iterable but a string. One that never ends is refused."""
     if hasattr(values, "tolist"):
         values = values.tolist()
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise TypeError(f"{name} must be a list, not {values!r}")
-    items = list(values)
+    items = list(itertools.islice(values, LONGEST_LIST + 1))
+    if len(items) > LONGEST_LIST:
+        raise ValueError(f"{name} must hold at most {LONGEST_LIST:,} items")
+    return items
+
+
+def distinct(name: str, values: Any) -> list[Any]:
+    """A non-empty list with no repeats."""
+    items = listed(name, values)
     if not items:
         raise ValueError(f"{name} is empty")
     hashed: set[Any] = set()
@@ -77,14 +106,24 @@ def usable_device(device: Any) -> torch.device:
     return torch.device(device)
 
 
+def _memory() -> int:
+    """The least of the machine's memory, the container's, and what `ulimit` leaves."""
+    limits, process = [psutil.virtual_memory().total], psutil.Process()
+    for file in ("memory.max", "memory/memory.limit_in_bytes"):  # control groups, 2 and 1
+        with suppress(OSError, ValueError):  # there is none, or it says "max"
+            limits.append(int(Path("/sys/fs/cgroup", file).read_text()))
+    if psutil.LINUX:
+        used = process.memory_info()
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                limits.append(limit - taken)
+    return min(limits)
+
+
 def fits_in_memory(name: str, size: float, advice: str = "") -> None:
     """Refuse an allocation of `size` bytes, blaming the argument `name`."""
-    try:
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError):  # Windows has no sysconf
-        memory = 64 * 2**30
-    if size > memory:
+    if size > SURELY_FITS and size > (memory := _memory()):
         raise ValueError(
-            f"{name} is too large: it needs about {size / 2**30:,.0f} GiB of memory, "
-            f"more than the {memory / 2**30:.0f} GiB available. {advice}".strip()
+            f"{name} is too large: it needs about {size / 2**30:,.1f} GiB of memory, "
+            f"more than the {memory / 2**30:.1f} GiB available. {advice}".strip()
         )

@@ -13,6 +13,8 @@ from torch.optim.adamw import adamw
 from lintrans import _checks
 
 OptimizerFactory = Callable[..., Optimizer]  # called as factory(params, lr)
+Share = str | Callable[[Tensor], Tensor]
+Live = tuple[dict[str, Any], Tensor, Tensor]  # a parameter group, a weight in it, its gradient
 
 
 def _decay_rate(name: str, value: float) -> None:
@@ -55,7 +57,101 @@ def adam(
     return torch.optim.AdamW(params, lr, (first, second), eps, weight_decay)
 
 
-class _RescaledMomentum(Optimizer):
+class _Dense(Optimizer):
+    """Hands `_update` the weights that have a gradient, outside autograd."""
+
+    def _update(self, live: list[Live]) -> None:
+        raise NotImplementedError
+
+    def step(self, closure: Any = None) -> Any:
+        loss = None if closure is None else torch.enable_grad()(closure)()
+        held = [(group, p) for group in self.param_groups for p in group["params"]]
+        with torch.no_grad():
+            if live := [(group, p, p.grad.to_dense()) for group, p in held if p.grad is not None]:
+                self._update(live)
+        return loss
+
+
+class SharedAdam(_Dense):
+    r"""Adam, with one second moment for each set of weights that *share* a step size.
+
+    The update is :math:`-\eta\, \hat m / (\sqrt{\hat v} + \epsilon)`, where :math:`m` averages
+    each weight's gradient over time, and :math:`v` averages the mean square gradient of the
+    weight's set. Within a set it therefore points where SGD with momentum would.
+
+    Args:
+        share: The sets. It is also a key of a parameter group.
+
+            - ``"weight"``: each weight alone, which is Adam.
+            - ``"row"`` or ``"column"``: the weights with one first, or one second, index. A
+              vector counts as one column.
+            - ``"matrix"``: each parameter.
+            - ``"model"``: all the weights, of every group that asks for it.
+            - A function from a parameter to integer labels of its shape: the weights of that
+              parameter with one label. It is called once for each parameter.
+
+    A parameter without a gradient is left out of that step, and of its set's mean.
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float,
+        betas: tuple[float, float] = (0.9, 0.9),
+        eps: float = 1e-8,
+        share: Share = "matrix",
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "share": share})
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        options = self.defaults | param_group
+        _checks.number("lr", options["lr"], strict=False)
+        check_adam(options["betas"], options["eps"], 0.0)
+        if not callable(options["share"]):
+            _checks.choice(
+                "share", options["share"], ("model", "matrix", "row", "column", "weight")
+            )
+        super().add_param_group(param_group)
+
+    def _labels(self, p: Tensor, share: Callable[[Tensor], Tensor]) -> Tensor:
+        """Numbered from 0, and flat. Not in `state`, which loading would cast to floats."""
+        known = vars(self).setdefault("_known_labels", {})
+        if (p, share) not in known:
+            labels = torch.as_tensor(share(p), device=p.device)
+            if labels.shape != p.shape or labels.is_floating_point():
+                raise ValueError(
+                    f"share must give integer labels of its weight's shape, {tuple(p.shape)}, "
+                    f"not {labels.dtype} of shape {tuple(labels.shape)}"
+                )
+            known[p, share] = labels.flatten().unique(return_inverse=True)[1]
+        return known[p, share]
+
+    def _set_means(self, p: Tensor, square: Tensor, share: Share) -> Tensor:
+        """The mean of `square` over each weight's set, in a shape that broadcasts."""
+        if callable(share):
+            labels = self._labels(p, share)
+            means = labels.bincount(square.flatten()) / labels.bincount()
+            return means[labels].view(p.shape).to(square.dtype)
+        over = [axis for axis in range(p.ndim) if axis != {"row": 0, "column": 1}.get(share)]
+        return square.mean(over, keepdim=True) if over and share != "weight" else square
+
+    def _update(self, live: list[Live]) -> None:
+        pooled = [gradient for group, _, gradient in live if group["share"] == "model"]
+        size = sum(gradient.numel() for gradient in pooled)
+        overall: Any = sum(gradient.square().sum() / size for gradient in pooled)
+        for group, p, gradient in live:
+            (first, second), share, state = group["betas"], group["share"], self.state[p]
+            square = overall if share == "model" else self._set_means(p, gradient.square(), share)
+            if not state:
+                zeros = torch.zeros_like(square, dtype=p.dtype)
+                state.update(step=0, mean=torch.zeros_like(p), square=zeros)
+            state["step"] += 1
+            mean = state["mean"].lerp_(gradient, 1 - first) / (1 - first ** state["step"])
+            square = state["square"].lerp_(square, 1 - second) / (1 - second ** state["step"])
+            p.sub_(mean / (square.sqrt() + group["eps"]), alpha=group["lr"])
+
+
+class _RescaledMomentum(_Dense):
     """Heavy-ball momentum on a gradient whose size has been thrown away."""
 
     def __init__(self, params: Iterable[Any], lr: float, momentum: float = 0.9) -> None:
@@ -66,18 +162,14 @@ class _RescaledMomentum(Optimizer):
     def _rescale(self, gradients: list[Tensor]) -> list[Tensor]:
         raise NotImplementedError
 
-    def step(self, closure: Any = None) -> Any:
-        loss = None if closure is None else torch.enable_grad()(closure)()
-        live = [(g, p) for g in self.param_groups for p in g["params"] if p.grad is not None]
-        with torch.no_grad():
-            directions = self._rescale([p.grad.to_dense() for _, p in live]) if live else []
-            for (group, p), direction in zip(live, directions, strict=True):
-                state = self.state[p]
-                if "velocity" in state:
-                    direction.add_(state["velocity"], alpha=group["momentum"])
-                state["velocity"] = direction
-                p.sub_(direction, alpha=group["lr"])
-        return loss
+    def _update(self, live: list[Live]) -> None:
+        directions = self._rescale([gradient for _, _, gradient in live])
+        for (group, p, _), direction in zip(live, directions, strict=True):
+            state = self.state[p]
+            if "velocity" in state:
+                direction.add_(state["velocity"], alpha=group["momentum"])
+            state["velocity"] = direction
+            p.sub_(direction, alpha=group["lr"])
 
 
 class SignDescent(_RescaledMomentum):
@@ -108,7 +200,7 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     return X.T if tall else X
 
 
-class _Muon(Optimizer):
+class _Muon(_Dense):
     def __init__(self, params: Iterable[Any], lr: float, momentum: float) -> None:
         _checks.number("lr", lr)
         _decay_rate("momentum", momentum)
@@ -127,16 +219,12 @@ class _Muon(Optimizer):
         options = {"beta1": 0.9, "beta2": 0.9, "eps": 1e-8, "weight_decay": 0.0}
         adamw(*tensors, lr=lr, amsgrad=False, maximize=False, **options)  # type: ignore[arg-type]
 
-    def step(self, closure: Any = None) -> Any:
-        loss = None if closure is None else torch.enable_grad()(closure)()
-        with torch.no_grad():
-            for group in self.param_groups:
-                for p in (p for p in group["params"] if p.grad is not None):
-                    if p.ndim == 2:
-                        self._step_matrix(p, p.grad.to_dense(), group["lr"], group["momentum"])
-                    else:
-                        self._step_other(p, p.grad.to_dense(), group["lr"])
-        return loss
+    def _update(self, live: list[Live]) -> None:
+        for group, p, gradient in live:
+            if p.ndim == 2:
+                self._step_matrix(p, gradient, group["lr"], group["momentum"])
+            else:
+                self._step_other(p, gradient, group["lr"])
 
 
 def muon(params: Iterable[Any], lr: float, momentum: float = 0.95) -> Optimizer:

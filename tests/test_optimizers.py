@@ -1,6 +1,8 @@
+import copy
 import math
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -71,3 +73,81 @@ def test_muon_takes_groups_and_resumes_from_its_state():
     resumed.load_state_dict(stepped(lt.muon(groups(parts), 0.1), parts, range(2)).state_dict())
     stepped(resumed, parts, range(2, 4))
     assert all(map(torch.equal, whole, parts))
+
+
+SHAPES = [(3, 4), (2, 3, 2), (4,), ()]
+
+
+def random_gradients(steps=5):
+    generator = torch.Generator().manual_seed(0)
+    return [
+        [torch.randn(shape, generator=generator, dtype=torch.float64) for shape in SHAPES]
+        for _ in range(steps)
+    ]
+
+
+def parity(weight):
+    return 10**12 * (torch.arange(weight.numel()).view(weight.shape) % 2) - 7
+
+
+SETS = {  # the name of a weight's set, from its parameter's number, its index and its flat place
+    "model": lambda number, index, place: 0,
+    "matrix": lambda number, index, place: number,
+    "row": lambda number, index, place: (number, index[:1]),
+    "column": lambda number, index, place: (number, index[1:2]),
+    parity: lambda number, index, place: (number, place % 2),
+}
+
+
+def shared_adam_by_hand(shares, gradients):
+    sets = [
+        repr((share, SETS[share](number, index, place)))
+        for number, (shape, share) in enumerate(zip(SHAPES, shares, strict=True))
+        for place, index in enumerate(np.ndindex(shape))
+    ]
+    weights = mean = square = 0
+    for count, step in enumerate(gradients, start=1):
+        flat = np.concatenate([part.numpy().ravel() for part in step])
+        pooled = np.array([np.mean(flat[np.array(sets) == name] ** 2) for name in sets])
+        mean, square = 0.8 * mean + 0.2 * flat, 0.95 * square + 0.05 * pooled
+        size = np.sqrt(square / (1 - 0.95**count))
+        weights = weights - 0.1 * mean / (1 - 0.8**count) / (size + 1e-3)
+    return weights
+
+
+@pytest.mark.parametrize(
+    "shares", [*([share] * 4 for share in SETS), ["model", "row", "model", parity]], ids=str
+)
+def test_shared_adam_keeps_one_second_moment_for_each_set(shares):
+    def make(params, lr):
+        groups = [{"params": p, "share": share} for p, share in zip(params, shares, strict=True)]
+        return lt.SharedAdam(groups, lr, (0.8, 0.95), 1e-3)
+
+    found = torch.cat([part.flatten() for part in after_steps(make, random_gradients())])
+    np.testing.assert_allclose(found, shared_adam_by_hand(shares, random_gradients()), rtol=1e-12)
+
+
+def test_shared_adam_with_nothing_shared_is_adam():
+    ours = after_steps(partial(lt.SharedAdam, share="weight"), random_gradients())
+    torch.testing.assert_close(ours, after_steps(lt.adam, random_gradients()), rtol=1e-12, atol=0)
+
+
+@pytest.mark.parametrize("share", [*SETS, "weight"], ids=str)
+def test_shared_adam_resumes_and_holds_at_most_two_numbers_a_weight(share):
+    weight, unused = nn.Parameter(torch.zeros(300, 400)), nn.Parameter(torch.zeros(2))
+    weight.grad = torch.randn(300, 400, generator=torch.Generator().manual_seed(0))
+    first = lt.SharedAdam([weight, unused], 0.1, share=share)
+    first.step()
+    assert sum(torch.as_tensor(v).numel() for v in first.state[weight].values()) <= 240_001
+    twin = nn.Parameter(weight.detach().clone())
+    twin.grad = weight.grad = weight.grad.flip(0)
+    second = lt.SharedAdam([twin, unused], 0.5)
+    second.load_state_dict(copy.deepcopy(first.state_dict()))
+    first.step(), second.step()
+    assert torch.equal(twin, weight) and not unused.any()
+
+
+@pytest.mark.parametrize("share", ["rows", None, torch.ones_like, lambda p: torch.arange(2)])
+def test_shared_adam_refuses_what_is_no_sharing(share):
+    with pytest.raises(ValueError, match="share must"):
+        after_steps(partial(lt.SharedAdam, share=share), random_gradients(1))

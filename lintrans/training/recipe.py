@@ -49,9 +49,8 @@ class Recipe:
             _checks.precision(self.dtype)
         object.__setattr__(self, "device", str(_checks.usable_device(self.device)))
 
-        if not isinstance(self.snapshots, Iterable):
-            raise TypeError(f"snapshots must be a list of steps, not {self.snapshots!r}")
-        kept = sorted({_checks.integer("snapshots", step, minimum=0) for step in self.snapshots})
+        asked = _checks.listed("snapshots", self.snapshots)
+        kept = sorted({_checks.integer("snapshots", step, minimum=0) for step in asked})
         if kept and kept[-1] > self.steps:
             raise ValueError(f"snapshots must not pass steps={self.steps}, as {kept[-1]} does")
         object.__setattr__(self, "snapshots", tuple(kept))

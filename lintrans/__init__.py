@@ -2,6 +2,7 @@
 
 from lintrans import _moved
 from lintrans._version import __version__
+from lintrans.architecture import Architecture
 from lintrans.benchmarking.result import Benchmark, leaderboard
 from lintrans.benchmarking.running import benchmark
 from lintrans.evaluation import Score, evaluate
@@ -40,10 +41,12 @@ from lintrans.settings import Setting, setting
 from lintrans.sweeps import Comparison, SweepError, compare, load_runs, sweep
 from lintrans.theory.expected import ExpectedLoss, expected_loss
 from lintrans.training import Run, train
+from lintrans.transformer import Transformer
 
 _moved.keep_old_paths()
 
 __all__ = [
+    "Architecture",
     "Benchmark",
     "Comparison",
     "ExpectedLoss",
@@ -58,6 +61,7 @@ __all__ = [
     "SharedAdam",
     "SignDescent",
     "SweepError",
+    "Transformer",
     "__version__",
     "adam",
     "benchmark",

@@ -14,9 +14,11 @@ from torch.utils._pytree import tree_map_only
 
 from lintrans import _checks
 from lintrans._random import isolated, stream
+from lintrans.architecture import Architecture
 from lintrans.fused import choice
-from lintrans.models import LinearTransformer, check_architecture
+from lintrans.models import LinearTransformer
 from lintrans.prompts import Gram, PromptDistribution, Tokens, real_array
+from lintrans.transformer import Transformer
 
 
 class Problem(Protocol):
@@ -30,7 +32,9 @@ class Problem(Protocol):
     - ``loss_unit``, such as ``"nats"`` for cross-entropy: :func:`compare` then gives differences of
       the mean loss, where it would give ratios;
     - ``check_size(name, size)``, which refuses a batch that is too large, and ``chunk_size``, the
-      number of examples that :func:`evaluate` takes at a time.
+      number of examples that :func:`evaluate` takes at a time;
+    - ``architecture``, an :class:`Architecture`. Training refuses a :class:`Transformer` that has
+      left one of its switches at the default.
     """
 
     def init(self, generator: torch.Generator, /) -> nn.Module:
@@ -52,6 +56,20 @@ def check_problem(problem: Any) -> None:
                 "problem must have the methods init, sample and loss; "
                 f"{type(problem).__name__} has no {method}"
             )
+
+
+def check_model(problem: Problem, model: nn.Module) -> None:
+    """Refuse a model whose `init` did not pass on the architecture that the problem asks for."""
+    asked = getattr(problem, "architecture", None)
+    built = [part.architecture for part in model.modules() if isinstance(part, Transformer)]
+    if not (isinstance(asked, Architecture) and built):
+        return
+    heeded = {"dim"}.union(*(architecture.departures() for architecture in built))
+    if lost := [f"{name}={v!r}" for name, v in asked.departures().items() if name not in heeded]:
+        raise ValueError(
+            f"{type(problem).__name__}.init built a model without {', '.join(lost)}: "
+            "give the model architecture=self.architecture"
+        )
 
 
 def _in_dtype(draw: Callable[..., Any], dtype: torch.dtype) -> Callable[..., Any]:
@@ -92,9 +110,10 @@ class Regression:
     the squared error. The defaults are the paper's Setting 1. Subclass it to change the model
     (``init``), the task (``prompts``) or the loss (``losses``).
 
+    The arguments not listed here describe the model: see :class:`Architecture`. ``init`` finds
+    them together, as ``self.architecture``.
+
     Args:
-        layers: Number of attention layers.
-        dim: Number of covariates.
         context: Labelled examples in a prompt.
         covariates: ``"gaussian"`` for :math:`N(0, I)`; ``"sphere"`` for the unit sphere;
             ``"gamma"`` for a uniform direction whose squared length is Gamma with mean 1; or a
@@ -106,13 +125,6 @@ class Regression:
         noise: Standard deviation of Gaussian noise on every label, the query's too.
         teacher: ``"mlp"`` makes the labels :math:`w \cdot g(x)`, for one fixed random ReLU
             network :math:`g` with 10 hidden units.
-        heads: Heads in a layer. Their outputs add.
-        weights: ``"block"`` trains the dim x dim blocks of P and Q, as the paper's code does.
-            ``"full"`` trains every entry, as its text says.
-        query_key: ``"merged"`` trains Q. ``"separate"`` trains the factors of Q = keyᵀ query.
-        attention: ``"linear"``, ``"relu"`` or ``"softmax"``.
-        mlp: Width of a trained ReLU network on the covariates, in front of the attention.
-        init_std: Standard deviation of the initial attention weights.
     """
 
     layers: int = 3
@@ -131,14 +143,17 @@ class Regression:
     attention: str = "linear"
     mlp: int | None = None
     init_std: float = 0.05
+    embedding: int | None = None
+    causal: bool = False
+    layer_norm: bool = False
+    block_mlp: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.covariates, str):
             object.__setattr__(self, "covariates", real_array("covariates", self.covariates))
         if self.covariance is not None:
             object.__setattr__(self, "covariance", real_array("covariance", self.covariance))
-        check_architecture(**self._architecture)
-        _checks.fits_in_memory("context", self._bytes_per_prompt(self._distribution.is_wishart))
+        self.check_size("prompts", 1)
 
     def __repr__(self) -> str:
         shown = []
@@ -153,39 +168,42 @@ class Regression:
     def _fields(self, names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names.split()}
 
-    @property
-    def _architecture(self) -> dict[str, Any]:
-        return self._fields("layers dim heads weights query_key attention mlp init_std")
+    @cached_property
+    def architecture(self) -> Architecture:
+        """The model that this problem asks for."""
+        paper = "layers dim heads weights query_key attention mlp init_std"
+        return Architecture(**self._fields(f"{paper} embedding causal layer_norm block_mlp"))
 
     @cached_property
-    def _distribution(self) -> PromptDistribution:
+    def prompt_distribution(self) -> PromptDistribution:
         names = "dim context covariates gamma_shape variance covariance noise teacher"
         return PromptDistribution(**self._fields(names))
 
-    def _bytes_per_prompt(self, as_wishart: bool) -> int:
+    def _bytes_per_prompt(self, as_tokens: bool = False) -> int:
         """A rough, low estimate of the memory that a prompt takes in a training step."""
-        size, tokens = self.dim + 1, self.context + 1
-        if self.attention != "linear":
+        size, wishart = self.architecture.width, self.prompt_distribution.is_wishart
+        tokens = self.prompt_distribution.context + 1
+        if self.architecture.is_linear:
+            return 4 * size * (size + 2 * (size if wishart and not as_tokens else tokens))
+        if self.attention != "linear" or self.causal:
             return 4 * self.layers * tokens * (3 * size + 2 * self.heads * tokens)
-        if self.mlp is not None:
-            return 4 * tokens * (3 * size * self.layers + 2 * self.mlp)
-        return 4 * size * (size + 2 * (size if as_wishart else tokens))
+        return 4 * tokens * (3 * size * self.layers + 2 * (self.mlp or 0))
 
     @property
     def chunk_size(self) -> int:
         """How many prompts to handle at a time when any number would do."""
-        each = self._bytes_per_prompt(self._distribution.is_wishart)
-        return max(1, min(4096, 2**24 // each))
+        return max(1, min(4096, 2**24 // self._bytes_per_prompt()))
 
     def check_size(self, name: str, size: int, as_tokens: bool = False) -> None:
         """Refuse a number of prompts that cannot fit in memory, blaming the argument `name`."""
-        each = self._bytes_per_prompt(self._distribution.is_wishart and not as_tokens)
-        needed = _checks.integer(name, size) * each
-        _checks.fits_in_memory(f"{name}={size} with context={self.context}", needed)
+        needed = _checks.integer(name, size) * self._bytes_per_prompt(as_tokens)
+        _checks.fits_in_memory(f"{name}={size} with dim={self.dim}, context={self.context}", needed)
 
-    def init(self, generator: torch.Generator) -> LinearTransformer:
-        """A freshly initialised model."""
-        return LinearTransformer(**self._architecture, generator=generator)
+    def init(self, generator: torch.Generator) -> Transformer:
+        """A freshly initialised model: a :class:`LinearTransformer`, if it has attention alone."""
+        if self.architecture.is_attention_only:
+            return LinearTransformer(architecture=self.architecture, generator=generator)
+        return Transformer(self.architecture, generator)
 
     def prompts(
         self, size: int, generator: torch.Generator, dtype: torch.dtype = torch.float32
@@ -193,7 +211,7 @@ class Regression:
         """``size`` prompts, as the pair (tokens, target)."""
         self.check_size("size", size, as_tokens=True)
         _checks.precision(dtype)
-        return self._distribution.tokens(size, generator, dtype)
+        return self.prompt_distribution.tokens(size, generator, dtype)
 
     @cached_property
     def _own_model_has_gram_form(self) -> bool:
@@ -205,22 +223,22 @@ class Regression:
         self, size: int, generator: torch.Generator, dtype: torch.dtype = torch.float32
     ) -> Gram | Tokens:
         """A batch in the cheapest form the model can use: (gram, query, target), or tokens."""
-        return self._samples(1, size, generator, dtype)[0]  # training calls that directly
+        return self._samples(1, size, generator, dtype)[0]
 
     def _samples(
         self, batches: int, size: int, generator: torch.Generator, dtype: torch.dtype
     ) -> Sequence[Gram | Tokens]:
-        if choice.unchanged(self, ("init", "prompts")):
-            as_gram = self.attention == "linear" and self.mlp is None
+        if choice.unchanged(self, ["init"]) and choice.has_plain_prompts(self):
+            as_gram = self.architecture.is_linear
         else:
             as_gram = self._own_model_has_gram_form
         if not as_gram:
             return [_in_dtype(self.prompts, dtype)(size, generator) for _ in range(batches)]
         self.check_size("size", size)
         _checks.precision(dtype)
-        return self._distribution.grams(batches, size, generator, dtype)
+        return self.prompt_distribution.grams(batches, size, generator, dtype)
 
-    def losses(self, model: LinearTransformer, batch: Gram | Tokens) -> Tensor:
+    def losses(self, model: Any, batch: Gram | Tokens) -> Tensor:
         """Each prompt's squared error, from a batch in either form."""
         *inputs, target = (part.to(next(model.parameters())) for part in batch)
         if len(inputs) == 2 and not choice.reads_gram(model):
@@ -236,6 +254,6 @@ class Regression:
             )
         return (prediction - target).square()
 
-    def loss(self, model: LinearTransformer, batch: Gram | Tokens) -> Tensor:
+    def loss(self, model: Any, batch: Gram | Tokens) -> Tensor:
         """The mean squared error."""
         return self.losses(model, batch).mean()

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from lintrans import _checks
 from lintrans._random import stream
-from lintrans.fused import assembly
-from lintrans.fused.draws import Draws
+from lintrans.draws import assembly
+from lintrans.draws.numbers import Draws
 
 TEACHER_WIDTH = 10
 GROUP_ENTRIES = 300_000  # of the tokens of batches drawn together: few enough to stay in cache
@@ -139,7 +139,7 @@ class PromptDistribution:
     def grams(
         self, batches: int, size: int, generator: torch.Generator, dtype: torch.dtype
     ) -> list[Gram]:
-        """Each has the law of `tokens(...).to_gram()`. An edit to one must be made to the other."""
+        """Each has the law of `tokens(...).to_gram()`."""
         tokens = 1 + (self.rank if self.is_wishart else self.context)
         group = max(1, GROUP_ENTRIES // (tokens * (self.dim + 1) * size))
         drawn = []

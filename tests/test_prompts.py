@@ -4,7 +4,7 @@ import torch
 from scipy import stats
 
 import lintrans as lt
-from lintrans.fused.draws import Draws
+from lintrans.draws.numbers import Draws
 from lintrans.problems import bulk_sampler
 
 LEVEL = 1e-4  # for seeded tests of a law; a wrong law gives p-values many decades lower

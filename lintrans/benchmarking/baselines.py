@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 from lintrans.benchmarking.kron import Kron
 from lintrans.benchmarking.protocol import LEARNING_RATES, MOMENTA, default_space
 from lintrans.optimizers import OptimizerFactory, SignDescent, adam, muon, sgd
-from lintrans.real.transformer import Block, CausalTransformer
+from lintrans.transformer import Block, Transformer
 
 BETAS = (0.9, 0.95)
 LONGEST_SIDE = 256  # SOAP and Kron keep no full matrix for a longer one, such as a vocabulary
@@ -24,7 +24,7 @@ ADAM_RMS = 0.2  # the usual size of Adam's update; at it, one learning rate serv
 def split(model: nn.Module) -> tuple[list[Tensor], list[Tensor]]:
     """The hidden matrices, and the rest: embeddings, the output layer, gains and biases."""
     inside = model
-    if isinstance(model, CausalTransformer):
+    if isinstance(model, Transformer) and model.architecture.embedding:
         inside = model.blocks
     elif isinstance(model, nn.Sequential):
         inside = model[:-1]
@@ -85,7 +85,8 @@ class AdamMini(Optimizer):
     def __init__(self, model: nn.Module, lr: float, betas: tuple[float, float] = BETAS) -> None:
         super().__init__(model.parameters(), {"lr": lr, "betas": betas})
         blocks = [module for module in model.modules() if isinstance(module, Block)]
-        self.heads = {block.query_key_value.weight: block.heads for block in blocks}
+        packed = [block for block in blocks if block.architecture.query_key == "packed"]
+        self.heads = {block.query_key_value.weight: block.architecture.heads for block in packed}
         self.whole = {weight for name, weight in model.named_parameters() if name.endswith(".Q")}
 
     def _block_means(self, weight: Tensor, square: Tensor) -> Tensor:

@@ -4,32 +4,57 @@ The definition is `problem.prompts`, the model's `forward` and autograd. A short
 when everything that it stands in for is as this package wrote it.
 """
 
+import hashlib
 import inspect
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeVar
 
 import torch
 from torch import nn
 
-from lintrans._random import isolated
-from lintrans.models import FeatureMLP, Head, LinearTransformer
-from lintrans.prompts import Tokens
+from lintrans.models import LinearTransformer
+from lintrans.prompts import PromptDistribution
+from lintrans.transformer import Block, FeatureMLP, Head
 
 Class = TypeVar("Class", bound=type)
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-_TOKEN_FORM = ("__call__", "forward", "_attend", "_layer_matrices")
+_BLOCK_FORM = ("__call__", "forward", "_attend")
+# The source that the shortcuts were checked against. An edit to it counts as an override.
+CHECKED_SOURCE = {
+    "Transformer.forward": "71153a2b",
+    "LinearTransformer.forward_gram": "f283cff1",
+    "Block.forward": "08fa6f8a",
+    "Block.matrices": "985d157d",
+    "Block._attend": "97f884f3",
+    "Head.forward": "bf936e98",
+    "PromptDistribution.tokens": "adc96168",
+    "PromptDistribution._labelled": "2680adf1",
+    "Regression.prompts": "68fdfe85",
+    "Regression.sample": "91858170",
+    "Regression.losses": "50fb7aa8",
+    "Regression.loss": "c699a457",
+}
 _as_written: dict[type, dict[str, Any]] = {}
 
 
+def source_digest(function: Any) -> str:
+    """Blind to docstrings, comments and layout."""
+    code = re.sub(r'r?"""[\s\S]*?"""|#.*|\s', "", inspect.getsource(function))
+    return hashlib.sha256(code.encode()).hexdigest()[:8]
+
+
 def as_written(cls: Class) -> Class:
-    """Remember the methods of a class that the shortcuts stand in for."""
-    _as_written[cls] = dict(inspect.getmembers(cls, inspect.isfunction))
+    """Remember the methods of a class that the shortcuts stand in for; None if it was edited."""
+    _as_written[cls] = {}
+    for name, method in inspect.getmembers(cls, inspect.isfunction):
+        checked = CHECKED_SOURCE.get(method.__qualname__)
+        _as_written[cls][name] = method if not checked or checked == source_digest(method) else None
     return cls
 
 
-for _cls in (LinearTransformer, Head, FeatureMLP, nn.ModuleList):
+for _cls in (LinearTransformer, Block, Head, FeatureMLP, nn.ModuleList, PromptDistribution):
     as_written(_cls)
 
 
@@ -38,7 +63,7 @@ def unchanged(value: Any, names: Iterable[str]) -> bool:
     for cls in type(value).__mro__:
         if (methods := _as_written.get(cls)) is not None:
             return all(
-                getattr(type(value), name) is methods.get(name) and name not in vars(value)
+                getattr(type(value), name, ...) is methods.get(name) and name not in vars(value)
                 for name in names
             )
     return False
@@ -49,34 +74,15 @@ def _is_hooked(module: nn.Module) -> bool:
     return any(getattr(module, hooks) or everywhere[f"_global{hooks}"] for hooks in _HOOKS)
 
 
-@cache
-def _source_is_the_formula() -> bool:
-    """False once someone has edited `models.py` itself to compute something else."""
-    with isolated(0), torch.no_grad():
-        Z = torch.randn(2, 4, 3, dtype=torch.float64)
-        for weights in ("block", "full"):
-            model = LinearTransformer(3, 2, weights=weights, init_std=0.3).double()
-            matrices, tokens = list(model.parameters()), Z
-            if len(matrices) != 6:
-                return False
-            for p, q in zip(matrices[::2], matrices[1::2], strict=True):
-                P, Q = torch.eye(3).to(Z), torch.zeros(3, 3).to(Z)
-                P[: len(p), : len(p)], Q[: len(q), : len(q)] = p, q
-                tokens = tokens + tokens @ Q.T @ tokens[:, :3].mT @ tokens[:, :3] @ P.T / 3
-            by_gram = model.forward_gram(*Tokens(Z, Z[:, 0, 0]).to_gram()[:2])
-            if not all(found.allclose(-tokens[:, -1, -1]) for found in (model(Z), by_gram)):
-                return False
-    return True
-
-
 def _gram_form_is_exact(model: Any) -> bool:
     """Changes inside a head do no harm: both forms ask it for its matrices."""
-    return (
-        isinstance(model, LinearTransformer)
-        and unchanged(model, _TOKEN_FORM)
-        and model.has_gram_form
-        and not _is_hooked(model)
-        and _source_is_the_formula()
+    if not (isinstance(model, LinearTransformer) and model.mlp is None):
+        return False
+    return all(
+        unchanged(part, ["__call__", "forward"] if part is model else _BLOCK_FORM)
+        and part.architecture.is_linear
+        and not _is_hooked(part)
+        for part in (model, *model.layers)
     )
 
 
@@ -92,14 +98,14 @@ def reads_gram(model: Any) -> bool:
 
 def is_plain_model(model: Any) -> bool:
     """Whether this is a `LinearTransformer` in which only values and `requires_grad` changed."""
-    if type(model) is not LinearTransformer or not _source_is_the_formula():
+    if type(model) is not LinearTransformer:
         return False
     for part in model.modules():
         own = [name for name in _as_written.get(type(part), ()) if name in vars(type(part))]
-        if not own or not unchanged(part, [*own, "__call__"]) or _is_hooked(part):
+        if not own or not unchanged(part, [*own, "forward", "__call__"]) or _is_hooked(part):
             return False
-    layers: Any = model.layers
-    if any(type(layer) is not nn.ModuleList or len(layer) != len(layers[0]) for layer in layers):
+    layers = model.layers
+    if any(type(layer) is not Block or len(layer) != len(layers[0]) for layer in layers):
         return False
     names = ["P", "key", "query"] if model.separate else ["P", "Q"]
     heads = [head for layer in layers for head in layer]
@@ -123,11 +129,17 @@ def is_plain_model(model: Any) -> bool:
     )
 
 
+def has_plain_prompts(problem: Any) -> bool:
+    """Whether this is a `Regression` whose Gram matrices may be drawn in place of its tokens."""
+    return unchanged(problem, ["prompts"]) and unchanged(
+        problem.prompt_distribution, ("tokens", "_labelled")
+    )
+
+
 def is_plain_problem(problem: Any) -> bool:
     """Whether this is a `Regression` with its data and its loss unchanged. `init` may differ."""
-    return unchanged(problem, ("prompts", "sample", "loss", "losses")) and not hasattr(
-        problem, "held_out"
-    )
+    plain = has_plain_prompts(problem) and unchanged(problem, ("sample", "loss", "losses"))
+    return plain and not hasattr(problem, "held_out")
 
 
 @dataclass(frozen=True)
@@ -150,7 +162,7 @@ def choose(problem: Any, model: nn.Module, shortcuts: bool = True, graph: bool =
     if not unchanged(problem, ()):
         return Plan("autograd")
     own_sample = not unchanged(problem, ["sample"])
-    if not (shortcuts and unchanged(problem, ["prompts"]) and _gram_form_is_exact(model)):
+    if not (shortcuts and has_plain_prompts(problem) and _gram_form_is_exact(model)):
         return Plan("tokens", "sample" if own_sample else "prompts")
     weight = next(model.parameters())
     if (

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
-from lintrans.fused.jit import jit
+from lintrans._jit import jit
 from lintrans.fused.passes import Passes
 from lintrans.fused.simd import Matrix, constant
 

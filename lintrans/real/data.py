@@ -26,7 +26,7 @@ def python_docs() -> str:
     """The Python Software Foundation's language reference, as shipped for ``help()``.
 
     It needs no download, and differs a little between Python versions. Its topics overlap, so
-    each paragraph is kept once; otherwise held-out text would also be training text.
+    each paragraph is kept once.
     """
     from pydoc_data.topics import topics
 

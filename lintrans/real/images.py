@@ -3,12 +3,14 @@
 import hashlib
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lintrans import _checks
+from lintrans.real import repeats
 
 _HELD_OUT_EVERY = 10
 _CHANNELS = (8, 16)
@@ -41,7 +43,8 @@ class ImageClassifier:
     """Classify grey `images` (count, height, width; bytes) by `labels` (0, 1, ...).
 
     The network is two strided convolutions and two dense layers, with GELU between them so that
-    it is smooth. The loss is cross-entropy in nats. Every tenth image is held out.
+    it is smooth. The loss is cross-entropy in nats. Every tenth image is held out, and is
+    scored unless it repeats a training image.
     """
 
     loss_unit = "nats"
@@ -94,9 +97,21 @@ class ImageClassifier:
         self, size: int, generator: torch.Generator, dtype: torch.dtype = torch.float32
     ) -> tuple[Tensor, Tensor]:
         """Held-out images and labels."""
-        count = len(self.images) // _HELD_OUT_EVERY
-        draw = torch.randint(count, (_checks.integer("size", size),), generator=generator)
-        return self._batch((draw + 1) * _HELD_OUT_EVERY - 1, dtype)
+        rows = self._fresh_rows
+        repeats.check_enough("images", len(rows) / (len(self.images) // _HELD_OUT_EVERY))
+        draw = torch.randint(len(rows), (_checks.integer("size", size),), generator=generator)
+        return self._batch(rows[draw], dtype)
+
+    @cached_property
+    def _fresh_rows(self) -> Tensor:
+        held = range(_HELD_OUT_EVERY - 1, len(self.images), _HELD_OUT_EVERY)
+        seen = {image.tobytes() for row, image in enumerate(self.images) if row not in held}
+        return torch.tensor([row for row in held if self.images[row].tobytes() not in seen])
+
+    def check_size(self, name: str, size: int) -> None:
+        """Refuse a number of images that cannot fit in memory, blaming the argument `name`."""
+        each = 32 * self.images[0].size  # bytes, with the activations
+        _checks.fits_in_memory(f"{name}={size}", _checks.integer(name, size) * each)
 
     def _batch(self, rows: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         images = torch.from_numpy(self.images[rows.numpy()]).to(dtype) / 127.5 - 1

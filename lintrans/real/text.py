@@ -1,17 +1,12 @@
 """Read a text file however it was saved, and cut text into word-level tokens."""
 
+import json
 import os
 import re
 import unicodedata
 from pathlib import Path
 
-import chardet
-
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")
-_UNICODE = ("utf-8", "utf-16-le", "utf-16-be", *_MARKED)
 _CONTAINERS = {b"%PDF-": "a PDF", b"PK\x03\x04": "a zip or Word file", b"\x1f\x8b": "a gzip file"}
-# Control codes that no text holds. Bell, backspace, escape and DOS's end-of-file mark do occur.
-_BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")  # in text saved from a terminal
 _TYPOGRAPHY = {"‘": "'", "’": "'", "“": '"', "”": '"', "\u200b": " "}
 _JOINERS = "\u200c\u200d"  # part of the spelling in Persian and Indic scripts
@@ -21,17 +16,15 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # ka
 def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
     """The text of a file, with Unix line ends and no byte-order mark.
 
-    UTF-8, UTF-16 and marked UTF-32 are recognised. Older encodings cannot be told apart, so they
-    must be named, as in ``encoding="cp1252"``. An empty, binary or undecodable file raises a
-    ValueError that gives the cause.
+    UTF-8, UTF-16 and UTF-32 are recognised by their first bytes. Older encodings cannot be told
+    apart, so they must be named, as in ``encoding="cp1252"``. An empty, binary or undecodable
+    file raises a ValueError that gives the cause.
     """
     data = Path(path).expanduser().read_bytes()
     for signature, kind in _CONTAINERS.items():
         if data.startswith(signature):
             raise ValueError(f"path: {path} is {kind}, not plain text; save it as UTF-8 text")
-    guess = chardet.detect(data, include_encodings=_UNICODE, no_match_encoding="utf-8")
-    found = (guess["encoding"] or "utf-8").lower()
-    encoding = found if encoding is None or found in _MARKED else encoding
+    encoding = encoding or json.detect_encoding(data)
     try:
         text = data.decode(encoding)
     except LookupError:
@@ -40,10 +33,14 @@ def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         raise ValueError(
             f"path: {path} cannot be decoded as {encoding} (byte {data[error.start]:#04x} on line "
-            f"{line}); save it as UTF-8, or name its encoding, such as encoding='cp1252'"
+            f"{line}); save it as UTF-8, or name its encoding, such as encoding='cp1252' "
+            "or 'utf-16-le'"
         ) from None
-    if _BINARY.search(text):
-        raise ValueError(f"path: {path} holds binary data, not {encoding} text")
+    if "\0" in text:
+        raise ValueError(
+            f"path: {path} holds binary data, not {encoding} text; if it is UTF-16 without a "
+            "byte-order mark, name its encoding, such as encoding='utf-16-le'"
+        )
     text = re.sub(r"\r+\n?", "\n", text.replace("\ufeff", ""))
     if not text.strip():
         raise ValueError(f"path: {path} is empty")

@@ -1,27 +1,20 @@
 """What the one-layer formulas need to know about a problem."""
 
 import math
+from dataclasses import asdict
 
 import numpy as np
 
+from lintrans.architecture import Architecture
 from lintrans.problems import Regression
-
-_ASSUMED = {
-    "layers": 1,
-    "heads": 1,
-    "weights": "block",
-    "query_key": "merged",
-    "attention": "linear",
-    "mlp": None,
-    "teacher": "linear",
-}
 
 
 def check_solvable(problem: Regression) -> None:
     if not isinstance(problem, Regression):
         raise TypeError(f"problem must be a Regression, not {type(problem).__name__}")
-    for name, value in _ASSUMED.items():
-        if (given := getattr(problem, name)) != value:
+    solvable = Architecture(1, problem.dim, init_std=problem.init_std)
+    for name, value in (asdict(solvable) | {"teacher": "linear"}).items():
+        if (given := getattr(problem, name, value)) != value:
             raise ValueError(f"problem must have {name}={value!r} for this formula, not {given!r}")
     if not isinstance(problem.covariates, str):
         raise ValueError("problem must have Gaussian, sphere or Gamma covariates for this formula")

@@ -7,6 +7,7 @@ import numpy as np
 
 from lintrans import _checks
 from lintrans._random import stream
+from lintrans.architecture import Architecture
 from lintrans.fused.choice import is_plain_model, is_plain_problem
 from lintrans.models import LinearTransformer
 from lintrans.problems import Regression
@@ -44,12 +45,18 @@ class ExpectedLoss:
             return float(np.power(10.0, self.log10))
 
 
+def _check_linear(architecture: Architecture) -> None:
+    if not architecture.is_linear:
+        switches = ", ".join(f"{name}={v!r}" for name, v in architecture.departures().items())
+        raise ValueError(f"the expected loss needs linear attention alone, not {switches}")
+
+
 def check_prompts(problem: Regression) -> None:
     if not isinstance(problem, Regression):
         raise TypeError(f"problem must be a Regression, not {type(problem).__name__}")
-    for name, value in {"attention": "linear", "mlp": None, "teacher": "linear"}.items():
-        if (given := getattr(problem, name)) != value:
-            raise ValueError(f"the expected loss needs {name}={value!r}, not {given!r}")
+    _check_linear(problem.architecture)
+    if problem.teacher != "linear":
+        raise ValueError(f"the expected loss needs teacher='linear', not {problem.teacher!r}")
     if not isinstance(problem.covariates, str):
         raise ValueError("the expected loss needs Gaussian, sphere or Gamma covariates, not rows")
     if not is_plain_problem(problem):
@@ -64,10 +71,7 @@ def _matrices(problem: Regression, model: LinearTransformer) -> tuple[np.ndarray
         raise TypeError(
             f"model must be a LinearTransformer, such as run.model, not {type(model).__name__}"
         )
-    if model.attention != "linear":
-        raise ValueError(f"the expected loss needs linear attention, not {model.attention!r}")
-    if model.mlp is not None:
-        raise ValueError("the expected loss needs a model without an MLP")
+    _check_linear(model.architecture)
     if not is_plain_model(model):
         raise ValueError(
             "model has been changed (by a subclass, a hook or a replaced part), "

@@ -33,6 +33,6 @@ def blocks(model: LinearTransformer) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(model, LinearTransformer):
         raise TypeError(f"model must be a LinearTransformer, not {type(model).__name__}")
     P, Q = (matrix.detach().cpu().double().numpy() for matrix in model.matrices())
-    if not (model.block and model.has_gram_form and P.shape[1] == 1):
+    if not (model.block and model.architecture.is_linear and P.shape[1] == 1):
         raise ValueError("model must have block weights, one head, linear attention and no MLP")
     return -Q[:, 0, :-1, :-1].transpose(0, 2, 1), P[:, 0, :-1, :-1]

@@ -14,7 +14,7 @@ from lintrans._copying import copy_model
 from lintrans._random import isolated, stream
 from lintrans.gradients import trainable
 from lintrans.optimizers import OptimizerFactory
-from lintrans.problems import Problem, bulk_sampler, check_problem, sampler
+from lintrans.problems import Problem, bulk_sampler, check_model, check_problem, sampler
 from lintrans.training.backward import NonFinite
 from lintrans.training.batches import chunks_of_batches, on_use
 from lintrans.training.recipe import Recipe
@@ -56,6 +56,7 @@ def initial_model(problem: Problem, seed: int, recipe: Recipe) -> nn.Module:
 
     # Whatever two calls have in common outlives the run: a checkpoint, say.
     other, model = build(), build()
+    check_model(problem, model)
     if _memory(other) & _memory(model):
         model = copy_model(model)
     return model.to(recipe.device, recipe.dtype)

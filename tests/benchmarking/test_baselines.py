@@ -6,9 +6,9 @@ import torch
 from torch import nn
 
 import lintrans as lt
+from lintrans import real
 from lintrans.benchmarking import baselines
 from lintrans.benchmarking.kron import Kron
-from lintrans.real.transformer import CausalTransformer
 from lintrans.training.calling import build_optimizer
 
 library = pytest.importorskip("pytorch_optimizer")
@@ -143,7 +143,9 @@ def test_every_baseline_is_checked():
 
 
 def transformer():
-    return CausalTransformer(vocabulary=7, context=3, width=4, layers=1, heads=2).double()
+    text = " ".join(map(str, range(300)))
+    problem = real.LanguageModel(text, vocabulary=7, context=3, width=4, layers=1, heads=2)
+    return problem.init(torch.Generator()).double()
 
 
 @pytest.mark.parametrize(

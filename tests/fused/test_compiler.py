@@ -9,7 +9,7 @@ import numba
 import pytest
 
 import lintrans
-from lintrans.fused.jit import jit
+from lintrans._jit import jit
 
 TRAIN = (
     "import lintrans as lt; print(lt.__file__);"

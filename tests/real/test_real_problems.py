@@ -7,10 +7,13 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import lintrans as lt
 from lintrans import real
-from lintrans.real.transformer import Block
 
 SMALL = {"context": 4, "width": 8, "layers": 1}
 CYCLE = "a b c d e f g " * 100
+
+
+def random_words(count, kinds=500, seed=0):
+    return [f"w{number}" for number in np.random.default_rng(seed).integers(kinds, size=count)]
 
 
 def generator(seed=0):
@@ -30,15 +33,6 @@ def problem(request):
     return real.LanguageModel(CYCLE, **SMALL) if request.param == "language" else bars()
 
 
-def test_attention_matches_torchs_own():
-    block, x = Block(12, 3), torch.randn(2, 5, 12, generator=generator())
-    reference = torch.nn.MultiheadAttention(12, 3, bias=False, batch_first=True)
-    reference.in_proj_weight = block.query_key_value.weight
-    reference.out_proj.weight = block.mix.weight
-    expected, _ = reference(x, x, x, attn_mask=torch.ones(5, 5, dtype=torch.bool).triu(1))
-    torch.testing.assert_close(block.attend(x), expected)
-
-
 def test_a_prediction_depends_on_the_past_alone():
     model = real.LanguageModel(CYCLE, **SMALL).init(generator())
     before, after = model(torch.tensor([[0, 1, 2, 3], [0, 5, 2, 3]]))
@@ -54,6 +48,45 @@ def test_held_out_text_is_never_trained_on():
     assert {problem.words[i] for i in problem.held_out(50, generator()).flatten()} == {"<unk>"}
 
 
+def runs_in(windows, length):
+    return {tuple(run) for run in windows.unfold(1, length, 1).flatten(0, 1).tolist()}
+
+
+def test_held_out_text_leaves_out_what_training_holds_too():
+    twice = random_words(5000)
+    problem = real.LanguageModel(" ".join(twice + random_words(9000, seed=1) + twice))
+    scored = problem.held_out(2000, generator())
+    assert not runs_in(scored, 6) & runs_in(problem.sample(20_000, generator()), 6)
+    assert len(scored.unique(dim=0)) > 500
+
+
+@pytest.mark.parametrize("line", [8, 30, 5000])
+def test_text_that_only_repeats_itself_trains_but_is_not_scored(line):
+    lines = np.array(random_words(line * (5000 // line))).reshape(-1, line)
+    shuffled = np.random.default_rng(0).permutation(np.tile(lines, (3, 1)))
+    problem = real.LanguageModel(" ".join(shuffled.ravel()))
+    model = lt.train(problem, lt.adam, 0.01, steps=1, batch_size=2).model
+    with pytest.raises(ValueError, match="held-out examples repeat the training data"):
+        lt.evaluate(problem, model, 10)
+
+
+@pytest.mark.parametrize(("kinds", "context"), [(2, 16), (4, 4), (500, 128)])
+def test_a_chance_match_is_no_repeat(kinds, context):
+    words = random_words(80 * context * 4, kinds)
+    problem = real.LanguageModel(" ".join(words), context=context)
+    starts = 4 * 7 * context
+    assert len(problem.held_out(20 * starts, generator()).unique(dim=0)) > 0.9 * starts
+
+
+def test_held_out_images_leave_out_copies_of_training_ones():
+    images = np.arange(40, dtype=np.uint8).reshape(40, 1, 1)
+    images[19] = images[3]
+    scored = real.ImageClassifier(images, np.arange(40)).held_out(200, generator())[1]
+    assert set(scored.tolist()) == {9, 29, 39}
+    with pytest.raises(ValueError, match="100% of the held-out examples repeat"):
+        real.ImageClassifier(0 * images, np.arange(40)).held_out(1, generator())
+
+
 def test_the_vocabulary_keeps_the_commonest_words():
     problem = real.LanguageModel("c a a b a b a d " * 40, vocabulary=3, **SMALL)
     assert problem.words == ("a", "b", "<unk>")
@@ -61,7 +94,7 @@ def test_the_vocabulary_keeps_the_commonest_words():
 
 
 def test_held_out_images_are_never_trained_on():
-    problem = real.ImageClassifier(np.zeros((25, 4, 4), np.uint8), np.arange(25))
+    problem = real.ImageClassifier(np.arange(25, dtype=np.uint8).reshape(25, 1, 1), np.arange(25))
     assert set(problem.held_out(500, generator())[1].tolist()) == {9, 19}
     assert set(problem.sample(500, generator())[1].tolist()) == set(range(25)) - {9, 19}
 
@@ -97,7 +130,9 @@ def test_second_derivatives_match_finite_differences(problem):
 def test_training_learns_an_easy_task(problem, dtype):
     run = lt.train(problem, lt.adam, lr=0.02, steps=60, batch_size=16, seed=0, dtype=dtype)
     assert run.history["loss"][0] > 0.8 * math.log(7)
-    assert lt.evaluate(problem, run.model, samples=200, seed=1).mean < 0.1
+    assert run.history["loss"][-5:].mean() < 0.1
+    if isinstance(problem, real.ImageClassifier):  # the text has nothing but repeats
+        assert lt.evaluate(problem, run.model, samples=200, seed=1).mean < 0.1
 
 
 @pytest.mark.parametrize(
@@ -108,7 +143,7 @@ def test_training_learns_an_easy_task(problem, dtype):
         (CYCLE, {"heads": 3}, "heads must divide"),
         (CYCLE, {"vocabulary": 1}, "vocabulary"),
         (CYCLE, {"context": 0}, "context"),
-        (CYCLE, {"width": 10**7}, "width or layers is too large"),
+        (CYCLE, {"width": 10**7}, "embedding=10000000.* is too large"),
     ],
 )
 def test_a_bad_language_model_is_refused(text, options, message):

@@ -36,17 +36,24 @@ def test_every_way_of_saving_gives_the_same_text(path, form):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize(
-    "text", ["Привет мир, как дела.\n", "hi there", "word " * 50_000 + "café"], ids=len
-)
-def test_an_unmarked_file_may_be_short_long_or_not_latin(path, text, encoding):
+@pytest.mark.parametrize("text", ["hi there", "word " * 50_000 + "café"], ids=len)
+def test_an_unmarked_file_may_be_short_or_long(path, text, encoding):
     path.write_bytes(text.encode(encoding))
     assert real.read_text(path) == text
 
 
-def test_a_mark_overrules_a_named_encoding(path):
-    path.write_bytes(TEXT.encode("utf-8-sig"))
-    assert real.read_text(path, encoding="cp1252") == TEXT
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["Привет мир, как дела.\n", "你好，世界。\n"])
+def test_unmarked_utf_16_in_another_script_must_be_named(path, text, encoding):
+    path.write_bytes(text.encode(encoding))
+    with pytest.raises(ValueError, match=r"name its encoding.*utf-16"):
+        real.read_text(path)
+    assert real.read_text(path, encoding) == text
+
+
+def test_stray_control_codes_do_not_make_text_binary(path):
+    path.write_text("A li\x0egature\x03 from a PDF\f", "utf-8")
+    assert real.tokenize(real.read_text(path)) == ["a", "ligature", "from", "a", "pdf"]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +90,7 @@ def test_an_old_encoding_is_refused_until_it_is_named(path):
     [
         (b"", "is empty"),
         (codecs.BOM_UTF8 + b" \r\n", "is empty"),
-        (bytes(range(128)), "binary data"),
+        (b"RIFF" + bytes(40), "binary data"),
         (b"one\x00two", "binary data"),
         (gzip.compress(b"words", mtime=0), "gzip"),
         (b"%PDF-1.7 words", "PDF"),

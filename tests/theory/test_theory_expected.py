@@ -192,7 +192,7 @@ def test_refuses_a_model_by_name():
         (diverged, "diverge"),
         (lt.LinearTransformer(dim=4), "dim=4"),
         (lt.LinearTransformer(attention="relu"), "relu"),
-        (lt.LinearTransformer(mlp=3), "MLP"),
+        (lt.LinearTransformer(mlp=3), "mlp=3"),
     ]:
         with pytest.raises(ValueError, match=cause):
             lt.expected_loss(lt.Regression(), model)

@@ -128,6 +128,10 @@ def head(model, layer=0):
     return model.layers[layer][0]
 
 
+def relu_layer(model):
+    model.layers[1] = lt.LinearTransformer(attention="relu").layers[1]
+
+
 def regression(edit):
     return edited(lt.Regression, edit)
 
@@ -157,7 +161,11 @@ PROBLEMS = {  # each with the form that it must run in
     "own prompts": (Signs(), "tokens"),
     "patched forward": (regression(double_forward), "tokens"),
     "output hook": (regression(lambda m: m.register_forward_hook(lambda m, i, o: 3 * o)), "tokens"),
-    "changed attribute": (regression(lambda m: setattr(m, "attention", "relu")), "tokens"),
+    "changed layer": (regression(relu_layer), "tokens"),
+    "layer hook": (
+        regression(lambda m: m.layers[0].register_forward_hook(lambda m, i, o: 2 * o)),
+        "tokens",
+    ),
     "routed": (Routed(), "autograd"),
     "input derivative": (Slope(), "autograd"),
     "checkpointed": (Checkpointed(), "autograd"),

@@ -32,6 +32,7 @@ LIBRARIES = {
 # The parts of lintrans that every run's numbers rest on. They count by their source.
 ENGINE = (
     *("_checks", "_copying", "_progress", "_random", "evaluation", "fused"),
+    *("_jit", "architecture", "draws", "transformer"),
     *(
         "gradients",
         "models",

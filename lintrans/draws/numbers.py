@@ -19,7 +19,7 @@ import numba
 import numpy as np
 import torch
 
-from lintrans.fused.jit import jit
+from lintrans._jit import jit
 
 f32, i32, u64 = np.float32, np.int32, np.uint64
 inline = numba.njit(error_model="numpy", forceinline=True)

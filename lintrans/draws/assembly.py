@@ -6,7 +6,7 @@ NumPy could do each in a few calls, but at these sizes the calls cost more than 
 
 import numpy as np
 
-from lintrans.fused.jit import jit
+from lintrans._jit import jit
 
 
 @jit

@@ -1,11 +1,14 @@
 """How a chapter checks itself: its claims, the numbers in its prose, and a student's answers."""
 
+import functools
 import math
 import re
+import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -76,7 +79,13 @@ def check(name: str) -> Iterator[None]:
     """Run the assertions on an exercise's answer, and say so if they pass.
 
     Any failure raises ``AssertionError``, which Jupyter shows as a hint with no traceback.
+    An answer may be written in NumPy or in PyTorch: a notebook's function that cannot take the
+    arrays of one is given those of the other, and its result comes back in the check's own.
     """
+    caller = sys._getframe(2)  # past this generator and its context manager
+    names = caller.f_globals
+    called = {x: names[x] for x in _names_in(caller.f_code) if _is_own_function(names.get(x))}
+    names.update({x: _in_either_library(function) for x, function in called.items()})
     try:
         yield
     except Exception as error:
@@ -84,7 +93,62 @@ def check(name: str) -> Iterator[None]:
         failure = AssertionError(hint)
         vars(failure)["_render_traceback_"] = hint.splitlines  # IPython shows these lines instead
         raise failure from error
+    finally:
+        names.update(called)
     print(f"{name}: correct.")
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = [_names_in(each) for each in code.co_consts if isinstance(each, CodeType)]
+    return set(code.co_names).union(*inner)
+
+
+def _is_own_function(value: object) -> bool:
+    return isinstance(value, FunctionType) and not str(value.__module__).startswith("lintrans")
+
+
+def _in_either_library(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        translations: list[Callable[[Any], Any]]
+        if any(isinstance(each, torch.Tensor) for each in arguments):
+            translations, back = [_to_numpy], _to_torch
+        else:  # PyTorch will not mix float64 with float32, nor average integers
+            translations, back = [_to_torch, lambda x: _to_torch(x, torch.float32)], _to_numpy
+        tries = [arguments, *([_translated(x, way) for x in arguments] for way in translations)]
+        has_arrays = any(isinstance(each, np.ndarray | torch.Tensor) for each in arguments)
+        errors = []
+        for given in tries:
+            try:
+                result = function(*given, **options)
+            except (TypeError, AttributeError, ValueError, RuntimeError) as error:
+                errors.append(error)
+            else:
+                is_foreign = (errors or has_arrays) and not isinstance(result, float)
+                return _translated(result, back) if is_foreign else result
+        raise max(errors, key=_line_reached)
+
+    return call
+
+
+def _translated(value: Any, way: Callable[[Any], Any]) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(_translated(each, way) for each in value)
+    return _in_either_library(value) if _is_own_function(value) else way(value)
+
+
+def _to_torch(value: Any, dtype: torch.dtype | None = None) -> Any:
+    is_numeric = isinstance(value, np.ndarray | float) and np.asarray(value).dtype.kind in "biuf"
+    return torch.tensor(np.array(value), dtype=dtype) if is_numeric else value
+
+
+def _to_numpy(value: Any) -> Any:
+    return value.numpy(force=True).copy()[()] if isinstance(value, torch.Tensor) else value
+
+
+def _line_reached(error: Exception) -> list[int]:
+    """The try that got furthest was in the answer's own library, and so shows its true fault."""
+    return [line for _, line in traceback.walk_tb(error.__traceback__)][1:2]
 
 
 def _hint(error: Exception) -> str:
@@ -114,6 +178,8 @@ def close(answer: Any, expected: Any, hint: str, *, rtol: float = 1e-4, atol: fl
     wrong = ~np.isclose(got, wanted, rtol=rtol, atol=atol)
     if np.isnan(got).any():
         raise AssertionError(f"Your answer holds a NaN. {hint}")
+    if wrong.any() and np.allclose(-got, wanted, rtol=rtol, atol=atol):
+        raise AssertionError("Your answer has the right size, but the wrong sign.")
     if wrong.any():
         off = np.abs(got[wrong] - wanted[wrong]).max()
         raise AssertionError(f"Your answer is off by up to {off:.3g}. {hint}")

@@ -14,21 +14,8 @@ from nbformat import NotebookNode, from_dict
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from tools.cells import Exercise, sections
-from tools.grading import names
+from tools.grading import names, words
 from tools.notebooks import tags
-
-_GET_PACKAGE = """\
-**To run this notebook** you need Python 3.11 or later and the book's package. Its wheel is in
-`lintrans-course.zip`, on the site's page for instructors, and in the folder that a course hands
-out. Install that file with `pip install lintrans-*.whl`, or run `pip install .` in the book's
-source."""
-_INSTALL = """\
-# Installs the book's package where it is missing, as on Colab.
-import importlib.util
-
-if importlib.util.find_spec("lintrans") is None:
-    %pip install -q "git+{address}"
-    importlib.invalidate_caches()"""
 
 
 def repository() -> str:
@@ -51,7 +38,7 @@ def site() -> str:
 
 
 def install_cell(address: str) -> NotebookNode:
-    return new_code_cell(_INSTALL.format(address=address), metadata={"tags": ["hide-input"]})
+    return new_code_cell(words.INSTALL.format(address), metadata={"tags": ["hide-input"]})
 
 
 def instructor(notebook: NotebookNode, links: Mapping[str, str] | None = None) -> NotebookNode:
@@ -81,18 +68,17 @@ def _edition(
     if repository():
         cells.insert(1, install_cell(repository()))
     elif links is None:
-        cells.insert(1, new_markdown_cell(_GET_PACKAGE))
+        cells.insert(1, new_markdown_cell(words.GET_PACKAGE))
     result.cells, result.nbformat_minor = list(_with_details_marked(cells)), 5
     for number, cell in enumerate(result.cells):
-        # Grading finds an answer by its id, which survives saving.
-        cell.id = cell.id if cell.get("id", "").startswith("answer-") else f"cell-{number}"
+        cell.id = f"cell-{number}"
         cell.metadata = from_dict({"tags": tags(cell)})
         if cell.cell_type == "markdown":
             cell.source = relinked(cell.source, links or {})
             continue
         cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
         if "remove-cell" in tags(cell):  # a folded cell shows its first line
-            cell.source = f"# The book's setup or self-checks: run, and read on.\n{cell.source}"
+            cell.source = f"{words.SETUP}\n{cell.source}"
         if {"hide-input", "remove-cell"} & set(tags(cell)):
             cell.metadata["jupyter"] = {"source_hidden": True}
     return result
@@ -102,26 +88,26 @@ def relinked(text: str, links: Mapping[str, str], folder: str = "chapters") -> s
     """Text from ``folder``. A link goes to a file nearby, or else to the site, or else nowhere."""
 
     def relink(link: re.Match[str]) -> str:
-        words, name, anchor = link["words"], link["name"], link["anchor"] or ""
+        label, name, anchor = link["label"], link["name"], link["anchor"] or ""
         if name in links:  # only the site gives a chapter's figures their addresses
-            return f"[{words}]({links[name]}{'' if link['kind'] == 'ipynb' else anchor})"
+            return f"[{label}]({links[name]}{'' if link['kind'] == 'ipynb' else anchor})"
         address = f"{site()}/{link['folder'] or folder}/{name}.html{anchor}"
-        return f"[{words}]({address})" if site() else words
+        return f"[{label}]({address})" if site() else label
 
-    words = r"\[(?P<words>[^][]+)\]"
+    label = r"\[(?P<label>[^][]+)\]"
     file = r"((\.\.)?/(?P<folder>book|chapters)/)?(?P<name>\w+)\.(?P<kind>ipynb|md)"
-    text = re.sub(rf"{words}\(#fig-[\w-]+\)", r"\g<words>", text)
-    return re.sub(rf"{words}\({file}(?P<anchor>#[^)]*)?\)", relink, text)
+    text = re.sub(rf"{label}\(#fig-[\w-]+\)", r"\g<label>", text)
+    return re.sub(rf"{label}\({file}(?P<anchor>#[^)]*)?\)", relink, text)
 
 
 def _with_details_marked(cells: list[NotebookNode]) -> Iterator[NotebookNode]:
     """Jupyter cannot fold several cells but under a heading, so rules show what may be skipped."""
     for is_details, group in groupby(cells, lambda cell: "details" in tags(cell)):
         if is_details:
-            yield new_markdown_cell("---\n*On a first reading, skip to the next rule.*")
+            yield new_markdown_cell(words.DETAILS[0])
         yield from group
         if is_details:
-            yield new_markdown_cell("*End of the details.*\n\n---")
+            yield new_markdown_cell(words.DETAILS[1])
 
 
 def _unsolved(exercise: Exercise) -> list[NotebookNode]:
@@ -130,13 +116,11 @@ def _unsolved(exercise: Exercise) -> list[NotebookNode]:
         return cells
     for cell in [*exercise.tagged("starter"), *exercise.tagged("check")]:
         cell.update(outputs=[], execution_count=None)
-    if starters := exercise.tagged("starter"):
-        starters[0].id = f"answer-{exercise.number}-code"
-    elif any("remove-cell" not in tags(c) and "outputs" in c for c in exercise.tagged("solution")):
-        cells.append(new_code_cell("# Your code", id=f"answer-{exercise.number}-code"))
-    prompt = "Your answer to any question above" if starters else "Your answer"
-    words = f"*{prompt}: double-click to write it here.*"
-    return [*cells, new_markdown_cell(words, id=f"answer-{exercise.number}-words")]
+    starters = exercise.tagged("starter")
+    shown = [c for c in exercise.tagged("solution") if "remove-cell" not in tags(c)]
+    if not starters and any(cell.cell_type == "code" for cell in shown):
+        cells.append(new_code_cell(words.YOUR_CODE))
+    return [*cells, new_markdown_cell(words.PROMPT_AFTER_CODE if starters else words.PROMPT)]
 
 
 def _solved(exercise: Exercise) -> list[NotebookNode]:
@@ -148,7 +132,7 @@ def _solved(exercise: Exercise) -> list[NotebookNode]:
         solutions[0].source = "\n\n\n".join([*given, solutions[0].source])
     for cell in exercise.tagged("solution"):
         if cell.cell_type == "markdown":
-            cell.source = _fold(cell.source)
+            cell.source = words.SOLUTION.format(cell.source)
     return [cell for cell in exercise.cells if "starter" not in tags(cell)]
 
 
@@ -164,9 +148,7 @@ def _folded_solution(exercise: Exercise) -> list[NotebookNode]:
                 text = output.text if output.get("name") == "stdout" else data.get("text/plain")
                 if "text/html" in data or text:
                     parts.append(data.get("text/html") or f"```text\n{text.rstrip()}\n```")
-    fold = new_markdown_cell(_fold("\n\n".join(parts)), metadata={"tags": ["solution"]})
+    fold = new_markdown_cell(
+        words.SOLUTION.format("\n\n".join(parts)), metadata={"tags": ["solution"]}
+    )
     return [fold] if parts else []
-
-
-def _fold(text: str) -> str:
-    return f"<details><summary>Solution</summary>\n\n{text}\n\n</details>"

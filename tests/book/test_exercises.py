@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from IPython.core.interactiveshell import InteractiveShell
@@ -83,3 +84,55 @@ def test_a_caption_keeps_its_finding_only_at_the_books_parameters():
     assert "Losses." + claim.says("Adam ends lower.") == "Losses. Adam ends lower."
     names["STEPS"] = 20
     assert claim.says("Adam ends lower.") == ""
+
+
+def test_a_wrong_sign_is_named_in_place_of_the_exercises_hint():
+    with pytest.raises(AssertionError, match=r"wrong sign\.$"):
+        close([1, -2], [-1, 2], "Correct for the bias.")
+
+
+def checked(answer, call):
+    names = {"np": np, "torch": torch, "check": check, "close": close}
+    exec(answer, names)
+    before = names["f"]
+    try:
+        exec(f"with check('Exercise 1'):\n    {call}", names)
+    finally:
+        assert names["f"] is before
+
+
+@pytest.mark.parametrize(
+    ("answer", "call"),
+    [
+        (
+            "f = lambda x: torch.max(x)",
+            "close([f(np.array([x, 4.0])) for x in (1, 5)], [4, 5], '')",
+        ),
+        ("f = lambda x: np.mean(x, axis=0)", "assert f(torch.ones(2, 3)).dim() == 1"),
+        ("f = lambda x: x.mean(dim=0)", "close(f(np.array([[1, 2], [2, 4]])), [1.5, 3], '')"),
+        ("f = lambda x: torch.eye(2).mv(x)", "close(np.mean(f(np.array([1.0, 2.0]))), 1.5, '')"),
+        ("f = lambda x: torch.as_tensor(x)", "close(np.mean(f(np.array([1.0, 2.0]))), 1.5, '')"),
+        ("f = lambda x: torch.exp(x)", "close(f(1.0), np.e, '')"),
+        (
+            "f = lambda g, x: g(x.abs()).norm()",
+            "close(f(lambda x: x * [3, 4], -np.ones(2)), 5, '')",
+        ),
+        ("f = lambda n: torch.ones(n)", "assert f(2).dim() == 1"),
+        ("def f(x):\n x += 1\n return x.abs()", "close(f(np.zeros(1)), [1], '')"),
+    ],
+)
+def test_an_answer_may_use_either_library(answer, call):
+    checked(answer, call)
+
+
+@pytest.mark.parametrize(
+    ("answer", "hint"),
+    [
+        ("f = lambda x: torch.min(x)", "off by up to 3"),
+        ("def f(x):\n top = torch.max(x)\n return top.valeu", "valeu"),
+        ("def f(x):\n top = np.mean(x)\n return top.valeu", "valeu"),
+    ],
+)
+def test_a_wrong_answer_in_either_library_gets_its_own_hint(answer, hint):
+    with pytest.raises(AssertionError, match=hint):
+        checked(answer, "close(f(np.array([1.0, 4.0])), 4, '')")

@@ -137,8 +137,7 @@ def test_no_solution_replaces_a_readers_answer(edition):
     notebook = edition(toy("raise NotImplementedError", "return 42"))
     with pytest.raises(AssertionError, match="Add it to itself"):
         run(notebook)
-    places = [cell.id for cell in notebook.cells if cell.id.startswith("answer")]
-    assert places == ["answer-1-code", "answer-1-words", "answer-2-words", "answer-3-words"]
+    assert sum("double-click to write" in cell.source for cell in notebook.cells) == 3
     for cell in notebook.cells:
         assert "secret" not in cell.source or cell.source.startswith("<details>")
 

@@ -5,47 +5,65 @@ This runs the students' code with your rights. Use a machine or container with n
 
 import argparse
 import csv
-import importlib.util
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from . import submissions
+from .key import Key, read_key
+from .marking import Marks, Setting, run, steps
+
+LONGEST_TEXT = 32_000  # characters; Excel breaks the row at a longer cell
+
 
 def as_text(value: object) -> object:
-    """A spreadsheet would run ``=1+1``, and turn ``007`` into 7."""
-    risky = isinstance(value, str) and re.match(r"\s*[-=+@]|(0\d+|\d+[eE]\d+|\d{12,})$", value)
+    """A spreadsheet would run ``=1+1``, turn ``007`` into 7 and ``1/2`` into a date."""
+    if not isinstance(value, str):
+        return value
+    if len(value) > LONGEST_TEXT:
+        value = f"{value[:LONGEST_TEXT]} [The rest is in the student's file.]"
+    risky = re.match(r"\s*[-=+@]|(0\d+|\d+[eE]\d+|\d{12,}|\d\d?[-/:]\d\d?)$", value)
     return f"'{value}" if risky else value
 
 
 def rows(notebook: Path, folder: Path, timeout: int) -> Iterator[list[object]]:
     """The header, once the instructor's own solutions have passed, and then a row a student."""
-    from .marking import mark
-    from .reading import read_key, read_submissions
-
     key = read_key(notebook)
-    if not (submissions := read_submissions(folder, key)):
+    if not (students := submissions.students(folder)):
         raise SystemExit(f"{folder} holds no submissions.")
-    for whole in (False, True):
-        own = mark(key, key.solutions, timeout, whole=whole)
-        if not (failed := [f"Exercise {n}: {m.note}" for n, m in own.items() if not m.points]):
-            break
-    else:
-        raise SystemExit("\n".join([f"The solutions in {notebook} fail their checks.", *failed]))
-
+    quick_first = _passes_quickly(key, notebook, timeout)
     checked = [f"exercise {number}" for number in key.checks]
     written = [f"exercise {number} in words" for number in key.exercises]
     yield ["student", "total", "out of", *checked, "notes", "file", *written]
-    for student, submission in submissions:
-        marks = mark(key, submission.code, timeout, whole=whole)
-        points = [each.points for each in marks.values()]
-        hints = [f"Exercise {n}: {m.note}" for n, m in marks.items() if m.note and submission.code]
-        if not submission.code and not submission.notes:
-            hints = ["The notebook holds no answers."]
-        file = submission.file.relative_to(folder).as_posix() if submission.file else ""
-        words = [submission.words.get(number, "") for number in key.exercises]
+    for student, entries in students.items():
+        result = submissions.grade(key, entries, timeout, quick_first=quick_first)
+        if elsewhere := result.words.get(0):
+            result.notes.append(f"Written outside the exercises: {elsewhere}")
+        points = [int(number in result.passed) for number in key.checks]
+        words = [result.words.get(number, "") for number in key.exercises]
         print(f"{sum(points)} of {len(points)}  {student!r}", flush=True)
-        notes = " ".join([*submission.notes, *hints])
-        yield [student, sum(points), len(points), *points, notes, file, *words]
+        yield [
+            student,
+            sum(points),
+            len(points),
+            *points,
+            " ".join(result.notes),
+            result.file,
+            *words,
+        ]
+
+
+def _passes_quickly(key: Key, notebook: Path, timeout: int) -> bool:
+    """Whether the solutions pass without the chapter's experiments. With them, they must."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        setting = Setting([Path(folder), notebook.parent.resolve()], timeout)
+        for quick in (True, False):
+            run(steps(key, key.cells, quick=quick), set(key.checks), setting, marks := Marks())
+            if not marks.hints:
+                return quick
+    failed = [f"Exercise {number}: {hint}" for number, hint in marks.hints.items()]
+    raise SystemExit("\n".join([f"The solutions in {notebook} fail their checks.", *failed]))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -55,8 +73,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, default=Path("grades.csv"), help="default: grades.csv")
     parser.add_argument("--timeout", type=int, default=60, help="seconds an exercise (default: 60)")
     arguments = parser.parse_args(argv)
-    if not all(map(importlib.util.find_spec, ["lintrans", "nbgrader"])):
-        parser.error("grading needs lintrans with its extra `grading`: see the instructor's guide")
     for folder in (arguments.submissions, arguments.out.parent):
         if not folder.is_dir():
             parser.error(f"{folder} is not a folder")

@@ -1,97 +1,189 @@
-"""Put one student's answers among the instructor's checks, and have nbgrader run and mark them."""
+"""Run a student's notebook from the top with the instructor's checks put in, under nbgrader.
 
-import ast
-import tempfile
-from collections.abc import Sequence
+Each statement runs as a cell of its own, so that one which fails takes no other with it.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Set
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from subprocess import DEVNULL
 from typing import NamedTuple
 
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
-from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_notebook
 from nbgrader.preprocessors import Execute
 from nbgrader.utils import determine_grade
 
 from . import names
-from .reading import Key
-from .slicing import needed
+from .key import Key
+from .notebook import Cell, Statement, first_line, statements
 
-SETUP_TIMEOUT = 900
-
-# The answer has names of its own, so that a student's `close` or `STEPS` is not the check's.
-_RUN = """\
-def _run(answer, wanted, check):
-    import contextlib, os
-    with open(os.devnull, "w", encoding="utf-8") as nowhere:
-        with contextlib.redirect_stdout(nowhere), contextlib.redirect_stderr(nowhere):
-            own = dict(globals())
-            exec(answer, own)
-            exec(check, {**globals(), **{name: own[name] for name in wanted}})
-"""
+CHAPTER_TIMEOUT = 300  # seconds for one of the chapter's own statements
+_BLANK = re.compile(r'def .*\n(    """(?:(?!""")[\s\S])*"""\n)?    raise NotImplementedError.*')
+_GRADED = {"nbgrader": {"grade": True, "solution": False, "points": 1, "grade_id": "check"}}
 
 
-class Mark(NamedTuple):
-    points: int
-    note: str = ""
+class Step(NamedTuple):
+    source: str
+    cell: int = 0  # which of the student's cells, or 0 for the chapter's code
+    check: int = 0  # which exercise, if it is a check
 
 
-def mark(key: Key, code: Sequence[ast.stmt], timeout: int, *, whole: bool) -> dict[int, Mark]:
-    """A point for each check passed. Of the chapter, only what is needed runs, unless ``whole``."""
-    marks, waiting, wanted = {}, {}, set()
-    for number, check in key.checks.items():
-        answer, borrowed = needed(code, check.answers)
-        if absent := check.answers - names.sets(ast.Module(answer, [])):
-            marks[number] = Mark(0, f"{', '.join(sorted(absent))} is not defined.")
-        else:
-            wanted |= borrowed | (names.reads(check.code) - check.answers)
-            texts = ast.unparse(ast.Module(answer, [])), ast.unparse(check.code)
-            waiting[number] = f"_run({texts[0]!r}, {sorted(check.answers)}, {texts[1]!r})"
-    setup = [*map(ast.unparse, key.chapter if whole else needed(key.chapter, wanted)[0]), _RUN]
-    while waiting:  # a new kernel for what is left after one hangs or dies
-        marks |= _execute(setup, waiting, timeout)
-        waiting = {number: call for number, call in waiting.items() if number not in marks}
-    return dict(sorted(marks.items()))
+class Setting(NamedTuple):
+    folders: list[Path]  # the notebook runs in the first, and can import from all
+    timeout: int
 
 
-def _execute(setup: list[str], calls: dict[int, str], timeout: int) -> dict[int, Mark]:
-    cells = [new_code_cell(source) for source in setup]
-    for number, call in calls.items():
-        graded = {"grade": True, "solution": False, "points": 1, "grade_id": str(number)}
-        cells.append(new_code_cell(call, metadata={"nbgrader": graded}))
-    started: list[NotebookNode] = []
-    runner = Execute(
+@dataclass
+class Marks:
+    passed: set[int] = field(default_factory=set)
+    hints: dict[int, str] = field(default_factory=dict)  # for each check that failed
+    troubles: dict[int, str] = field(default_factory=dict)  # the first in each cell
+
+
+def written(key: Key, cells: list[Cell]) -> list[Statement]:
+    """What is neither the chapter's, nor a check, nor a starter left blank.
+
+    Of what was typed into a check's cell, only definitions and imports count.
+    """
+    given = {each.text for each in key.chapter}
+    code = [x for c in cells for x in c.statements if "check" not in c.tags or x.is_definition]
+    return [x for x in code if not (x.text in given or _copied(key, x) or _BLANK.fullmatch(x.text))]
+
+
+def attempted(key: Key, cells: list[Cell]) -> set[int]:
+    own = written(key, cells)
+    return {n for n, check in key.checks.items() if any(_may_set(x, check.answers) for x in own)}
+
+
+def mark(key: Key, cells: list[Cell], setting: Setting, *, quick_first: bool) -> Marks:
+    """A quick run leaves out the chapter's experiments. No answer loses its point on that alone."""
+    marks, waiting = Marks(), set(key.checks)
+    if quick_first:
+        run(steps(key, cells, quick=True), waiting, setting, marks)
+        waiting = attempted(key, cells) - marks.passed
+    if waiting:
+        marks.troubles.clear()
+        run(steps(key, cells, quick=False), waiting, setting, marks)
+    return marks
+
+
+def steps(key: Key, cells: list[Cell], *, quick: bool) -> list[Step]:
+    """The chapter's imports and whatever was deleted of it, and then the student's notebook."""
+    code, own = statements(cells), written(key, cells)
+    given, present = {each.text for each in key.chapter}, {each.text for each in code}
+    missing = [x for x in key.chapter if x.text not in present or isinstance(x.node, names.IMPORTS)]
+    own_names = {name for each in own for name in each.sets}
+    places = {number: _places(key, number, code, own) for number in key.checks}
+    found = []
+    for each in [*missing, *code]:
+        if each in own:
+            found.append(Step(each.text, each.cell))
+        elif each.text in given and (not quick or each.text in key.setup or each.sets & own_names):
+            found.append(Step(each.text))
+        elif _BLANK.fullmatch(each.text) and not _is_answered_above(each, own):
+            found.append(Step(each.text, each.cell))
+        for number, check in key.checks.items():
+            if each in places[number]:
+                found.append(Step(f"%%check\n{check.source}", check=number))
+    return found
+
+
+def _is_answered_above(starter: Statement, own: list[Statement]) -> bool:
+    return any(_may_set(each, starter.sets) for each in own if each.cell <= starter.cell)
+
+
+def _places(key: Key, number: int, code: list[Statement], own: list[Statement]) -> list[Statement]:
+    """A check runs where the student's copy stands.
+
+    If none follows the answer, it runs after the answer's cell and at the end of that exercise.
+    """
+    copies = [each for each in code if number in _copied(key, each)]
+    answers = [each for each in own if _may_set(each, key.checks[number].answers)]
+    last = [*answers[-1:], code[-1]][0]
+    if copies and (not answers or code.index(copies[-1]) > code.index(last)):
+        return copies
+    cell = [each for each in code if each.cell == last.cell]
+    exercise = [each for each in code if each.exercise == last.exercise]
+    return [*copies, cell[-1], exercise[-1]]
+
+
+def _copied(key: Key, statement: Statement) -> list[int]:
+    return [n for n, check in key.checks.items() if first_line(statement.text) == check.opening]
+
+
+def _may_set(statement: Statement, wanted: Set[str]) -> bool:
+    is_unknown = "*" in statement.sets or "run_line_magic('run'" in statement.text
+    return is_unknown or bool(statement.sets & wanted)
+
+
+def run(steps: list[Step], wanted: set[int], setting: Setting, marks: Marks) -> None:
+    """After a step hangs or stops Python, a new kernel starts from the top without it."""
+    while left := [i for i, step in enumerate(steps) if step.check in wanted - marks.passed]:
+        steps, kept, tried = steps[: left[-1] + 1], [], 0
+        with _kernel(setting.folders) as kernel:
+            for place, step in enumerate(steps):  # noqa: B007
+                if step.check and step.check not in wanted - marks.passed:
+                    continue
+                is_own = step.cell or step.check
+                kernel.timeout = max(setting.timeout, 0 if is_own else CHAPTER_TIMEOUT)
+                try:
+                    _record(step, _execute(kernel, step.source), marks)
+                except CellTimeoutError:
+                    _record(step, f"still running after {kernel.timeout} s.", marks)
+                    break
+                except DeadKernelError:
+                    _record(step, "it stopped Python.", marks)
+                    kept += [step] if tried else []  # an earlier answer may be to blame
+                    break
+                tried += bool(step.check)
+                kept += [] if step.check else [step]
+                if wanted <= marks.passed:
+                    break
+        steps = [*kept, *steps[place + 1 :]]
+
+
+def _record(step: Step, fault: str, marks: Marks) -> None:
+    if step.check and fault:
+        marks.hints[step.check] = fault
+    elif step.check:
+        marks.passed.add(step.check)
+        marks.hints.pop(step.check, None)
+    elif step.cell and fault:
+        marks.troubles.setdefault(step.cell, fault)
+
+
+@contextmanager
+def _kernel(folders: list[Path]) -> Iterator[Execute]:
+    kernel = Execute(
         kernel_name="python3",
-        timeout_func=lambda cell: timeout if "nbgrader" in cell.metadata else SETUP_TIMEOUT,
         interrupt_on_timeout=False,  # an answer can catch an interrupt
         shutdown_kernel="immediate",
-        startup_timeout=SETUP_TIMEOUT,
-        on_cell_start=lambda cell, cell_index: started.append(cell),
-        extra_arguments=["--HistoryManager.hist_file=:memory:", "--IPKernelApp.log_level=ERROR"],
+        timeout=CHAPTER_TIMEOUT,
+        startup_timeout=CHAPTER_TIMEOUT,
+        extra_arguments=["--HistoryManager.enabled=False", "--IPKernelApp.capture_fd_output=False"],
     )
-    runner.log.disabled = True
-    stopped = None
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        try:
-            runner.preprocess(new_notebook(cells=cells), {"metadata": {"path": folder}})
-        except (CellTimeoutError, DeadKernelError) as error:
-            stopped = error
-    if len(started) <= len(setup):
-        return dict.fromkeys(calls, Mark(0, "the chapter's own code did not finish: grade again."))
-    marks = [_marked(cell) for cell in started[len(setup) :]]
-    if isinstance(stopped, CellTimeoutError):
-        marks[-1] = Mark(0, f"still running after {timeout} s.")
-    elif stopped and len(marks) == 1:
-        marks[-1] = Mark(0, "the answer stopped Python.")
-    elif stopped:
-        marks.pop()  # an earlier answer may be to blame, so this one goes first next time
-    return dict(zip(calls, marks, strict=False))
+    kernel.nb, kernel.log.disabled = new_notebook(cells=[new_code_cell()]), True
+    environment = {**os.environ, "MPLBACKEND": "agg"}
+    with kernel.setup_kernel(cwd=folders[0], env=environment, stdout=DEVNULL, stderr=DEVNULL):
+        file, paths = str(Path(__file__).with_name("kernel.py")), list(map(str, folders))
+        start = f"__import__('runpy').run_path({file!r})['prepare'](get_ipython(), {paths})"
+        if fault := _execute(kernel, start):
+            raise SystemExit(f"The kernel could not be prepared: {fault}")
+        yield kernel
 
 
-def _marked(cell: NotebookNode) -> Mark:
+def _execute(kernel: Execute, source: str) -> str:
+    """What went wrong, or ""."""
+    cell = kernel.execute_cell(new_code_cell(source, metadata=_GRADED), 0, store_history=False)
     cell.outputs = [output for output in cell.outputs if output.output_type == "error"]
-    points, _ = determine_grade(cell)  # which would take a warning for a failure
+    points, _ = determine_grade(cell)
     if points:
-        return Mark(1)
-    name, message = cell.outputs[0].ename, cell.outputs[0].evalue
+        return ""
+    name, message = cell.outputs[0].ename, cell.outputs[0].evalue[:1000]
     error = f"{name}: {message}" if message else f"{name}."
-    hint = message.partition(": ")[2] if message.startswith("Exercise") else error
-    return Mark(0, " ".join(hint.removeprefix("not yet. ").split())[:300])
+    hint = message.partition(": ")[2] if message.startswith("Exercise") else ""
+    return " ".join((hint or error).removeprefix("not yet. ").split())[:300]

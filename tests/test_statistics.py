@@ -78,7 +78,8 @@ def test_noise_on_a_plateau_does_not_decide_the_speed_up(shape):
 def test_a_run_that_diverges_or_learns_nothing_never_arrives():
     good = curves("power law")
     diverged = curves("power law", pace=4).where(good["step"] < 3990)
-    for bad in (diverged, curves("nothing"), curves("nothing", noise=0.2), good * np.nan):
+    lost = (diverged, diverged.fillna(np.inf), good * np.nan, good * np.inf)
+    for bad in (*lost, curves("nothing"), curves("nothing", noise=0.2)):
         assert speed_up(bad, good).estimate == math.inf
         assert speed_up(good, bad).estimate == 0
         assert speed_up(bad, diverged).estimate == 1

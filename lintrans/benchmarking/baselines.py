@@ -1,6 +1,7 @@
-"""The sixteen baseline optimizers, each as the language-model papers ran it but for weight decay.
+"""The baseline optimizers, each as the language-model papers ran it but for weight decay.
 
 None has any. The second beta is 0.95, but for Lion's. Running them needs the ``optimizers`` extra.
+To add one, give it a line in `optimizers` and remake the study ``leaderboard``.
 """
 
 from collections.abc import Iterable
@@ -112,8 +113,13 @@ class AdamMini(Optimizer):
                 weight.addcdiv_(mean, size.add_(1e-8), value=-group["lr"] / (1 - first**step))
 
 
+def slow_beta(steps: int) -> float:
+    """AdEMAMix's third beta: its slow average spans a tenth of the run."""
+    return 1 - 10 / steps
+
+
 def optimizers(steps: int) -> dict[str, OptimizerFactory]:
-    """By name. AdEMAMix must know the length of the run: its slow average spans a tenth of it."""
+    """By name, for a run of this length."""
     from pytorch_optimizer import MARS, SOAP, AdEMAMix, Lion, SignSGD
 
     return {
@@ -132,7 +138,7 @@ def optimizers(steps: int) -> dict[str, OptimizerFactory]:
         "Cautious": partial(AdEMAMix, betas=(*BETAS, 0.0), alpha=0.0, cautious=True),
         "MARS": partial(MARS, betas=BETAS, optimize_1d=True),
         "Adam-mini": AdamMini,
-        "AdEMAMix": partial(AdEMAMix, betas=(*BETAS, 1 - 10 / steps), t_alpha_beta3=steps),
+        "AdEMAMix": partial(AdEMAMix, betas=(*BETAS, slow_beta(steps)), t_alpha_beta3=steps),
         "Scion": scion,
         "Kron": partial(Kron, longest_side=LONGEST_SIDE),
     }

@@ -1,22 +1,24 @@
 """Fits a stranger's optimizer to a task with a few short runs, or says why it cannot run."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import xarray as xr
-from torch import nn
+from torch import Tensor, nn
 
-from lintrans.benchmarking.baselines import BETAS, Together, split
+from lintrans.benchmarking.baselines import BETAS, Together, slow_beta, split
 from lintrans.benchmarking.protocol import Task, default_space
 from lintrans.gradients import trainable
 from lintrans.optimizers import OptimizerFactory, adam
 from lintrans.sweeps.design import TRAINING_OPTIONS, Design
 from lintrans.sweeps.plumbing import CHECK, Executor, Failure, Job
-from lintrans.sweeps.space import STEP, Space
+from lintrans.sweeps.reporting.context import defaults_of
+from lintrans.sweeps.search import STEP, shortened
+from lintrans.sweeps.space import Ranges, Space
+from lintrans.sweeps.tuning import rounded
 from lintrans.training.calling import RATE_NAMES, build_optimizer
 
 SHORT_STEPS = 25
@@ -29,157 +31,196 @@ OPEN_TO_CHANGE = ("clip", "schedule")  # the rest of the recipe defines the task
 class Entry:
     """An optimizer as it enters one task."""
 
+    name: str
     optimizer: OptimizerFactory
-    space: Mapping[str, Any]
-    create_graph: bool = False
-    notes: tuple[str, ...] = ()
+    task: Task
+    space: Ranges
+    create_graph: bool
+    notes: tuple[str, ...]
 
-    def arguments(self, task: Task) -> dict[str, Any]:
-        """The task's arguments of `compare`, less those that the space sets."""
-        searched = [key for key in OPEN_TO_CHANGE if key in self.space]
-        kept = {key: value for key, value in task.arguments.items() if key not in searched}
-        return kept | {"create_graph": self.create_graph}
+    def design(self, axes: Ranges | None = None) -> Design:
+        """The task's recipe, less what the space sets."""
+        given, searched = self.task.arguments, {*OPEN_TO_CHANGE} & {*self.space}
+        options = {k: v for k, v in given.items() if k in TRAINING_OPTIONS and k not in searched}
+        options["create_graph"] = self.create_graph
+        optimizers = {self.name: self.optimizer}
+        return Design(self.task.problem, optimizers, axes, given["eval_samples"], options, "space")
 
     def but(self, note: str, **changes: Any) -> "Entry":
         return replace(self, notes=(*self.notes, note), **changes)
 
 
-def _is_long_memory(value: Any) -> bool:
+def _is_long_memory(value: object) -> bool:
     return isinstance(value, float) and LONG_MEMORY < value < 1
 
 
-def _long_memories(optimizer: OptimizerFactory) -> dict[str, float]:
-    try:
-        accepted = inspect.signature(optimizer).parameters.values()
-    except (TypeError, ValueError):
-        return {}
-    return {p.name: p.default for p in accepted if _is_long_memory(p.default)}
-
-
-def offer(optimizer: OptimizerFactory, given: Mapping[str, Any], create_graph: bool) -> Entry:
+def offer(
+    name: str, optimizer: OptimizerFactory, task: Task, given: Ranges, create_graph: bool
+) -> Entry:
     """In the default space, with the given settings added or in place of its own.
 
     At its usual second beta of 0.999, Adam itself would come near the bottom of the board.
     """
-    space = default_space(optimizer) | dict(given)
+    space: dict[str, Any] = default_space(optimizer) | dict(given)
     if STEP in given and "lr" not in given:
         del space["lr"]
+    untuned = {key: value for key, value in defaults_of(optimizer).items() if key not in space}
     notes = [
-        f"Its {name}={value} was not tuned. If that sets an average, it is slow for runs this "
+        f"Its {key}={value} was not tuned. If that sets an average, it is slow for runs this "
         f"short: the baselines use {BETAS[1]}. Put it in a space."
-        for name, value in _long_memories(optimizer).items()
-        if name not in space
+        for key, value in untuned.items()
+        if _is_long_memory(value)
     ]
-    choices = [] if "betas" in given else space.get("betas", [])
-    if slow := [betas[1] for betas in choices if len(betas) > 1 and _is_long_memory(betas[1])]:
-        space["betas"] = [(betas[0], BETAS[1], *betas[2:]) for betas in choices]
+    if isinstance(decay := untuned.get("weight_decay"), int | float) and decay:
         notes.append(
-            f"Its second beta was the baselines' {BETAS[1]}, since {slow[0]} is too slow for runs "
-            "this short. To choose for yourself, put betas in a space."
+            f"It kept its weight_decay={decay}, though no baseline has any. To meet them on equal "
+            "terms, put 'weight_decay': [0.0] in a space."
         )
-    return Entry(optimizer, space, create_graph, tuple(notes))
+    if "betas" in space and "betas" not in given:
+        _, *own = space["betas"][0]
+        theirs = [BETAS[1]] + [rounded(slow_beta(task.arguments["steps"]))] * len(own)
+        later = [
+            new if _is_long_memory(old) else old for old, new in zip(own, theirs, strict=False)
+        ]
+        space["betas"] = [(first, *later) for first, *_ in space["betas"]]
+        notes += [
+            f"Its betas[{place}] was the baselines' {new}, since {old} is too slow for runs this "
+            "short. To choose for yourself, put betas in a space."
+            for place, (old, new) in enumerate(zip(own, later, strict=True), 1)
+            if old != new
+        ]
+    return Entry(name, optimizer, task, space, create_graph, tuple(notes))
 
 
-def _on_matrices(factory: OptimizerFactory, model: nn.Module, lr: float, **keywords: Any) -> Any:
-    hidden, rest = split(model)
-    own = build_optimizer(partial(factory, **keywords), nn.ParameterList(hidden), lr)
-    return Together(own, adam(rest, lr, BETAS)) if rest else own
+def _hidden(model: nn.Module) -> list[Tensor]:
+    return split(model)[0]
+
+
+def _matrices(model: nn.Module) -> list[Tensor]:
+    return [weight for weight in trainable(model) if weight.ndim == 2]
+
+
+def _vectors(model: nn.Module) -> list[Tensor]:
+    return [weight for weight in trainable(model) if weight.ndim != 2]
+
+
+def _on_part(
+    part: Callable[[nn.Module], list[Tensor]],
+    factory: OptimizerFactory,
+    model: nn.Module,
+    lr: float,
+    **keywords: Any,
+) -> Any:
+    """The optimizer on some of the weights, and Adam on the rest."""
+    own = part(model)
+    rest = [weight for weight in trainable(model) if not any(weight is each for each in own)]
+    parts = (
+        [build_optimizer(partial(factory, **keywords), nn.ParameterList(own), lr)] if own else []
+    )
+    parts += [adam(rest, lr, BETAS)] if rest else []
+    return Together(*parts) if len(parts) > 1 else parts[0]
 
 
 def _without_rate(factory: OptimizerFactory, model: nn.Module, lr: float, **keywords: Any) -> Any:
-    accepted = list(inspect.signature(factory).parameters)
+    accepted = list(defaults_of(factory))
     weights = [] if accepted[:1] == ["model"] else [trainable(model)]
     return factory(*weights, **({"model": model} if "model" in accepted else {}), **keywords)
 
 
-def _names_no_rate(optimizer: OptimizerFactory) -> bool:
+def _takes_no_rate(optimizer: OptimizerFactory) -> bool:
+    """After the weights, every argument has a default, and none is named as a rate is."""
+    others = {key: value for key, value in [*defaults_of(optimizer).items()][1:] if key != "model"}
+    return all(k not in RATE_NAMES and v is not inspect.Parameter.empty for k, v in others.items())
+
+
+def _short_jobs(entry: Entry) -> list[Job]:
+    """At the middle of the space, and at lower learning rates."""
+    space, seed = Space("space", entry.space), entry.task.arguments["tuning_seeds"][0]
+    middle, lowest = space.at([0.5] * len(space.free)), space.at([0.0] * len(space.free))["lr"]
+    design = entry.design(
+        {key: [value] for key, value in middle.items() if key not in ("lr", STEP)}
+    )
+    design.check_same_task()
+    job = shortened(design.job(entry.name, middle["lr"], design.points[0], seed), SHORT_STEPS)
+    return [replace(job, lr=lr, eval_samples=100) for lr in (job.lr, lowest, TINY * lowest)]
+
+
+def _attempt(entry: Entry, workers: int | None) -> list[xr.Dataset | Failure] | Exception:
+    """The short runs; or, if none finishes and one raised, why. A TypeError is from its start."""
+    jobs = _short_jobs(entry)
     try:
-        accepted = inspect.signature(optimizer).parameters.values()
-    except (TypeError, ValueError):
-        return False
-    return not any(p.name in RATE_NAMES or p.kind is p.VAR_KEYWORD for p in accepted)
+        runs = Executor(None, workers, progress=False)(jobs, CHECK)
+    except (TypeError, ValueError) as refusal:
+        return refusal
+    failure = next((run for run in runs if isinstance(run, Failure)), None)
+    if failure is None or any(map(_has_finished, runs)):
+        return runs
+    error = ValueError(f"the run with {failure.run} raised {failure.cause}")
+    error.add_note(failure.traceback)
+    return error
 
 
-def _ways(entry: Entry) -> Iterator[Entry]:
-    """The optimizer as it is, and then with each allowance that its failure might call for."""
-    yield entry
-    if _names_no_rate(entry.optimizer) and STEP not in entry.space:
-        fixed = entry.but(
-            "It takes no learning rate, so none was tuned.",
-            optimizer=partial(_without_rate, entry.optimizer),
-            space={**entry.space, "lr": [1.0]},
+def _has_finished(run: xr.Dataset | Failure) -> bool:
+    return isinstance(run, xr.Dataset) and bool(run["diverged_at"].isnull())
+
+
+def _allow(entry: Entry, error: Exception, workers: int | None) -> Entry:
+    """The entry with the allowance that the cause of this error calls for. Otherwise it raises.
+
+    That the error goes away is not enough: it must come back in a control that keeps its cause.
+    """
+    own = entry.optimizer
+    if isinstance(error, TypeError) and _takes_no_rate(own) and STEP not in entry.space:
+        note = "It takes no learning rate, so none was tuned."
+        space = {**entry.space, "lr": [1.0]}
+        return entry.but(note, optimizer=partial(_without_rate, own), space=space)
+    has_no_rate = getattr(own, "func", None) is _without_rate
+    if isinstance(error, TypeError) and has_no_rate and entry.space.get("schedule") != [None]:
+        note = "It keeps no learning rate in param_groups, so it had no schedule."
+        return entry.but(note, space={**entry.space, "schedule": [None]})
+
+    def error_with(**changes: Any) -> str:
+        outcome = _attempt(replace(entry, **changes), workers)
+        return str(outcome) if isinstance(outcome, Exception) else ""
+
+    on_matrices, on_vectors = (partial(_on_part, part, own) for part in (_matrices, _vectors))
+    is_whole = getattr(own, "func", None) is not _on_part
+    if is_whole and not error_with(optimizer=on_matrices) and error_with(optimizer=on_vectors):
+        return entry.but(
+            "It fails on a weight that is no matrix, so it trained the hidden matrices only, with "
+            "Adam on the rest at the same learning rate, as the baseline Muon does.",
+            optimizer=partial(_on_part, _hidden, own),
         )
-        yield fixed
-        yield replace(fixed, space={**fixed.space, "schedule": [None]})
-    if not entry.create_graph:
-        yield entry.but(
+    # The graph rules out the shortcuts, so its control goes without them too.
+    plain = replace(entry.task, arguments={**entry.task.arguments, "shortcuts": False})
+    if not entry.create_graph and error_with(task=plain) not in ("", error_with(create_graph=True)):
+        return entry.but(
             "It fails without the gradient's graph, so it was given that. The extra cost of "
             "second derivatives is not counted.",
             create_graph=True,
         )
-    yield entry.but(
-        "It fails when given every weight, so it trained the hidden matrices only, with Adam on "
-        "the rest at the same learning rate, as the baseline Muon does.",
-        optimizer=partial(_on_matrices, entry.optimizer),
-    )
+    raise error
 
 
-def _short_jobs(name: str, entry: Entry, task: Task) -> list[Job]:
-    """At the middle of the space, and at lower learning rates."""
-    space, arguments = Space("space", entry.space), entry.arguments(task)
-    middle, lowest = space.at(np.full(len(space), 0.5)), space.at(np.zeros(len(space)))["lr"]
-    axes = {key: [value] for key, value in middle.items() if key not in ("lr", STEP)}
-    options = {key: value for key, value in arguments.items() if key in TRAINING_OPTIONS}
-    options["steps"] = min(SHORT_STEPS, options["steps"])
-    design = Design(task.problem, {name: entry.optimizer}, axes, 100, options, "space")
-    design.check_same_task()
-    seed, rates = arguments["tuning_seeds"][0], [middle["lr"], lowest, TINY * lowest]
-    return [design.job(name, lr, (0,) * len(axes), seed) for lr in rates]
-
-
-def _first_to_finish(jobs: list[Job], workers: int | None) -> tuple[Job, xr.Dataset] | None:
-    """None if all diverge. Raises if none finishes and one raised."""
-    runs = Executor(None, workers, progress=False)(jobs, CHECK)
-    for job, run in zip(jobs, runs, strict=True):
-        if isinstance(run, xr.Dataset) and run["diverged_at"].isnull():
-            return job, run
-    for run in runs:
-        if isinstance(run, Failure):
-            error = ValueError(f"the run with {run.run} raised {run.cause}")
-            error.add_note(run.traceback)
-            raise error
-    return None
-
-
-def _ignores_schedule(job: Job, run: xr.Dataset, workers: int | None) -> bool:
-    if all(job.recipe.rate_factor(step) == 1 for step in range(job.recipe.steps - 1)):
-        return False
+def fit(entry: Entry, workers: int | None) -> Entry:
+    """The entry with the allowances that it needs, and a note on each."""
+    while isinstance(runs := _attempt(entry, workers), Exception):
+        entry = _allow(entry, runs, workers)
+    jobs = _short_jobs(entry)
+    if not any(finished := list(map(_has_finished, runs))):
+        raise ValueError(
+            f"{entry.name} diverges within {jobs[0].recipe.steps} steps, even at a learning rate "
+            f"of {jobs[-1].lr:g}. Does it divide by zero? The gradient of one matrix of the "
+            "linear Transformer is exactly zero"
+        )
+    job, run = jobs[finished.index(True)], runs[finished.index(True)]
+    if job is jobs[-1] or all(job.recipe.rate_factor(i) == 1 for i in range(job.recipe.steps - 1)):
+        return entry  # a schedule could not show
     constant = replace(job, recipe=replace(job.recipe, schedule=None))
     (again,) = Executor(None, workers, progress=False)([constant], CHECK)
-    return isinstance(again, xr.Dataset) and again["loss"].equals(run["loss"])
-
-
-def fit(name: str, entry: Entry, task: Task, workers: int | None) -> Entry:
-    """The first way of running the optimizer that works. If none does, its own error."""
-    errors = []
-    for way in _ways(entry):
-        jobs = _short_jobs(name, way, task)
-        try:
-            finished = _first_to_finish(jobs, workers)
-        except (TypeError, ValueError) as error:
-            errors.append(error)
-            continue
-        if finished is None:
-            raise ValueError(
-                f"{name} diverges within {jobs[0].recipe.steps} steps, even at a learning rate of "
-                f"{jobs[-1].lr:g}. Does it divide by zero? The gradient of one matrix of the "
-                "linear Transformer is exactly zero"
-            )
-        job, run = finished
-        if job is not jobs[-1] and _ignores_schedule(job, run, workers):
-            return way.but(
-                "Its first steps are the same without the schedule, so it may have missed the "
-                "baselines' warm-up and decay. Read group['lr'] afresh at each step."
-            )
-        return way
-    raise errors[0]
+    if isinstance(again, xr.Dataset) and isinstance(run, xr.Dataset) and again.equals(run):
+        return entry.but(
+            "Its first steps are the same without the schedule, so it may have missed the "
+            "baselines' warm-up and decay. Read group['lr'] afresh at each step."
+        )
+    return entry

@@ -1,10 +1,9 @@
 """The benchmark's tasks, recipe, budget and score.
 
-They were chosen on the optimizers in `published.SEEN`, before any other was run. To change them is
-to spend the test on the others.
+They were chosen on some of the baselines, before any other was run. To change them is to spend the
+test on the others.
 """
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +16,7 @@ from lintrans.optimizers import OptimizerFactory, Schedule
 from lintrans.problems import Problem, Regression
 from lintrans.statistics import Interval, paired_ratio
 from lintrans.sweeps import Comparison
+from lintrans.sweeps.reporting.context import defaults_of
 
 REFERENCE = "Adam"
 TRIALS, TUNING_SEEDS, SEEDS = 16, (1000, 1001), range(10)
@@ -55,12 +55,8 @@ def default_space(optimizer: OptimizerFactory) -> dict[str, Any]:
 
     That is the first of ``betas``, or else a ``momentum`` that is on by default.
     """
-    try:
-        accepted = inspect.signature(optimizer).parameters
-    except (TypeError, ValueError):
-        accepted = {}  # type: ignore[assignment]
-    betas, momentum = (getattr(accepted.get(key), "default", None) for key in ("betas", "momentum"))
-    if isinstance(betas, tuple) and betas:
+    betas, momentum = map(defaults_of(optimizer).get, ("betas", "momentum"))
+    if isinstance(betas, tuple | list) and betas:
         return {"lr": LEARNING_RATES, "betas": [(first, *betas[1:]) for first in MOMENTA]}
     if isinstance(momentum, float) and momentum >= 0.5:
         return {"lr": LEARNING_RATES, "momentum": MOMENTA}

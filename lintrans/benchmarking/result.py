@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 
@@ -11,16 +10,25 @@ from lintrans.benchmarking import wording
 from lintrans.benchmarking.standing import Standing
 from lintrans.statistics import Interval
 from lintrans.sweeps import Comparison
-from lintrans.sweeps.plumbing import check_writable, write_atomically
-from lintrans.sweeps.reporting import formats
+from lintrans.sweeps.reporting.folder import PAGE, TABLE, claim, write_all
+from lintrans.sweeps.reporting.report import Section, to_csv, to_page
 
-PAGE, TABLE = "report.html", "table.csv"
+FILES = (TABLE, PAGE)
 
 
 def leaderboard() -> pd.DataFrame:
     """The stored baselines alone, from the best, as in :meth:`lintrans.Benchmark.to_pandas`."""
     stored = studies.load("leaderboard")
     return Standing(stored["runs"], stored["tuning"], stored["agreement"]).table
+
+
+def _what_ran(result: Comparison) -> str:
+    (chosen,), (definition,) = result.chosen.values(), result.context.definitions.values()
+    shown = {key: result.settings.get(key) for key in ("steps", "batch_size", "clip", "schedule")}
+    shown |= {"tuning_seeds": result.tuning.sizes["seed"], "seeds": result.runs.sizes["seed"]}
+    recipe = ", ".join(f"{key}={value}" for key, value in shown.items() if key not in chosen)
+    choice = ", ".join(f"{key}={value}" for key, value in chosen.items())
+    return f"{result.settings['problem']}; {recipe}. {definition}, with {choice}."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +56,7 @@ class Benchmark:
     @property
     def speed_up(self) -> Interval:
         """Adam's steps over its own to the same training loss, with a 95% interval."""
-        return self._standing.speed_up(self.name)
+        return self._standing.speed_ups[self.name]
 
     @property
     def ties(self) -> list[str]:
@@ -60,25 +68,33 @@ class Benchmark:
         return self._standing.table.join(self._standing.verdicts(self.name))
 
     def save(self, out: str | os.PathLike[str]) -> None:
-        """Write ``report.html`` and ``table.csv`` to a folder."""
-        from lintrans.benchmarking.report import to_html  # Matplotlib is slow to import
+        """Write ``report.html`` and ``table.csv`` to a folder, but never over your own files."""
+        write_all(claim(out, FILES), {TABLE: lambda: to_csv(self.to_pandas()), PAGE: self._page})
 
-        folder = Path(out).expanduser()
-        check_writable(folder, "out")
-        table = formats.to_csv(self.to_pandas())
-        write_atomically(folder / TABLE, table.encode(formats.CSV_ENCODING))
-        page = to_html(self._standing, self.name, self._findings(), self.comparisons)
-        write_atomically(folder / PAGE, page.encode())
+    def _page(self) -> bytes:
+        from lintrans.benchmarking.figures import draw  # Matplotlib is slow to import
 
-    def _findings(self) -> list[str]:
-        return [*wording.findings(self._standing, self.name), self.budget, *self.notes]
+        standing, name = self._standing, self.name
+        sections = [
+            self._findings(),
+            Section(figures=draw(standing, name)),
+            wording.limits(standing),
+            wording.board(standing),
+            wording.verdicts(standing, name),
+        ]
+        settings = {task: _what_ran(result) for task, result in self.comparisons.items()}
+        return to_page(wording.headline(standing, name), sections, settings)
+
+    def _findings(self) -> Section:
+        found = wording.findings(self._standing, self.name)
+        return Section(paragraphs=[*found, self.budget, *self.notes])
 
     def __str__(self) -> str:
-        paragraphs = [*self._findings(), *wording.limits(self._standing)]
-        return formats.to_text([wording.board(self._standing)], paragraphs)
+        sections = [wording.board(self._standing), self._findings(), wording.limits(self._standing)]
+        return "\n\n".join(section.to_text() for section in sections)
 
     def __repr__(self) -> str:
-        return formats.to_text([], self._findings())
+        return self._findings().to_text()
 
     def _repr_html_(self) -> str:
-        return formats.to_html([], self._findings())
+        return self._findings().to_html()

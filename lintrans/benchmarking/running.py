@@ -1,26 +1,27 @@
 """Runs the benchmark on one optimizer."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
-from typing import Any
+
+import xarray as xr
 
 from lintrans import _checks, studies
 from lintrans._progress import progress_bar
 from lintrans.benchmarking import protocol, wording
-from lintrans.benchmarking.entry import Entry, fit, offer
-from lintrans.benchmarking.result import Benchmark
-from lintrans.benchmarking.search import search
+from lintrans.benchmarking.entry import fit, offer
+from lintrans.benchmarking.moving import Moving
+from lintrans.benchmarking.result import FILES, Benchmark
 from lintrans.benchmarking.standing import Standing
 from lintrans.optimizers import OptimizerFactory
-from lintrans.sweeps import Comparison, compare, plumbing
-from lintrans.sweeps.plumbing import check_writable
-from lintrans.sweeps.space import STEP, Space
+from lintrans.sweeps.comparison import tune_and_run
+from lintrans.sweeps.plumbing import Executor, shared_bar
+from lintrans.sweeps.reporting.folder import claim
+from lintrans.sweeps.search import STEP
+from lintrans.sweeps.space import Ranges, Space
 
 
-def _name(optimizer: Any, given: Any, taken: list[str]) -> str:
+def _name(optimizer: OptimizerFactory, given: str | None, taken: list[str]) -> str:
     if given is None:
         inner = optimizer.func if isinstance(optimizer, partial) else optimizer
         given = getattr(inner, "__name__", type(inner).__name__).replace("<lambda>", "Yours")
@@ -31,39 +32,11 @@ def _name(optimizer: Any, given: Any, taken: list[str]) -> str:
     return f"{name} (yours)" if name.casefold() in map(str.casefold, taken) else name
 
 
-def _folder(out: Any) -> Path:
-    if not isinstance(out, str | os.PathLike):
-        raise TypeError(f"out must be the path of a folder, not {out!r}")
-    folder = Path(out).expanduser()
-    check_writable(folder, "out")
-    return folder
-
-
-def _arguments(entry: Entry, task: protocol.Task, trials: int | None) -> dict[str, Any]:
-    arguments = entry.arguments(task)
-    settings = Space("space", entry.space).size
-    return arguments | {"trials": min(trials or arguments["trials"], settings)}
-
-
-def _run_count(arguments: Mapping[str, Any]) -> int:
-    return arguments["trials"] * len(arguments["tuning_seeds"]) + len(arguments["seeds"])
-
-
-@contextmanager
-def _one_bar(runs: int, show: bool) -> Iterator[Any]:
-    with progress_bar(runs, "", "run", show) as bar:
-        token = plumbing.shared_bar.set(bar)
-        try:
-            yield bar
-        finally:
-            plumbing.shared_bar.reset(token)
-
-
 def benchmark(
     optimizer: OptimizerFactory,
     *,
     name: str | None = None,
-    space: Mapping[str, Any] | None = None,
+    space: Ranges | None = None,
     trials: int | None = None,
     create_graph: bool = False,
     out: str | os.PathLike[str] | None = None,
@@ -87,14 +60,14 @@ def benchmark(
         space: What to tune, as one of :func:`compare`'s ``spaces``, such as
             ``{"lr": (1e-5, 1e-2), "beta": [0.9, 0.99]}``. It adds to the default space, or
             replaces its entries. That holds the learning rate, and the first of ``betas`` or a
-            ``momentum`` that is on by default. A second beta above 0.99 becomes the baselines'
-            0.95. Of the training options, ``clip`` and ``schedule`` may be set. Unless you give
+            ``momentum`` that is on by default. A later beta above 0.99 becomes the baselines'.
+            Of the training options, ``clip`` and ``schedule`` may be set. Unless you give
             ``lr``, a search that ends at the edge of its range is repeated further out.
         trials: How many settings to try on each task; by default, as many as each baseline had.
         create_graph: Give the optimizer gradients that can be differentiated again. One that
-            raises an exception without them gets them anyway.
+            fails for want of them gets them anyway.
         out: A folder for ``report.html``, ``table.csv`` and the finished runs. The same call
-            then does only what is missing.
+            then does only what is missing. A file of your own there is never replaced.
         workers: Number of processes; by default, all cores.
         progress: Show a bar once the work has taken two seconds.
 
@@ -114,36 +87,47 @@ def benchmark(
         )
     if trials is not None:
         trials = _checks.integer("trials", trials)
-    folder = None if out is None else _folder(out)
-    tasks, offered = protocol.TASKS, offer(optimizer, given, create_graph)
-    entries = {title: fit(name, offered, task, workers) for title, task in tasks.items()}
-    arguments = {title: _arguments(entries[title], tasks[title], trials) for title in tasks}
+    folder = None if out is None else claim(out, FILES)
+    entries = {
+        title: fit(offer(name, optimizer, task, given, create_graph), workers)
+        for title, task in protocol.TASKS.items()
+    }
 
-    def run(title: str, space: Mapping[str, Any]) -> Comparison:
-        bar.set_description(title, refresh=False)
-        bar.total += _run_count(arguments[title]) * (space is not entries[title].space)
-        return compare(
-            tasks[title].problem,
-            {name: entries[title].optimizer},
-            spaces={name: space},
-            store=folder and folder / "runs",
-            workers=workers,
-            progress=False,
-            **arguments[title],
-        )
+    def expect(runs: int) -> None:
+        bar.total += runs
 
-    searches = {}
-    with _one_bar(sum(map(_run_count, arguments.values())), progress) as bar:
-        for title, entry in entries.items():
-            is_range = isinstance(entry.space.get("lr"), tuple) and not {"lr", STEP} & set(given)
-            # With fewer trials, the outermost often wins though the best lies inside.
-            is_thorough = arguments[title]["trials"] >= tasks[title].arguments["trials"]
-            searches[title] = search(partial(run, title), entry.space, is_range and is_thorough)
+    searches, comparisons, planned = {}, {}, 0
+    for title, entry in entries.items():
+        fixed = entry.task.arguments
+        count = min(trials or fixed["trials"], Space("space", entry.space).size)
+        is_range = isinstance(entry.space.get("lr"), tuple) and not {"lr", STEP} & set(given)
+        # With fewer trials, the outermost often wins though the best lies inside.
+        may_move = is_range and count >= fixed["trials"]
+        each = count * len(fixed["tuning_seeds"])
+        on_move = partial(expect, each) if may_move else None
+        searches[title] = Moving(entry.design(), entry.space, count, on_move)
+        planned += each + len(fixed["seeds"])
+    with progress_bar(planned, "", "run", progress) as bar:
+        token = shared_bar.set(bar)
+        try:
+            for title, strategy in searches.items():
+                bar.set_description(title, refresh=False)
+                fixed = entries[title].task.arguments
+                execute = Executor(folder and folder / "runs", workers, progress=False)
+                seeds = list(fixed["tuning_seeds"]), list(fixed["seeds"])
+                comparisons[title] = tune_and_run(strategy, execute, fixed["criterion"], *seeds)
+        finally:
+            shared_bar.reset(token)
 
-    comparisons = {title: found.comparison for title, found in searches.items()}
-    standing = Standing.with_newcomer(stored, protocol.tables(comparisons))
+    runs, tuning = (
+        xr.concat([stored[key][list(table)], table], "optimizer", join="outer")
+        for key, table in protocol.tables(comparisons).items()
+    )
     budget = wording.budget(searches, protocol.default_space(optimizer), given)
-    result = Benchmark(name, comparisons, budget, wording.notes(entries, searches), standing)
+    notes = wording.by_task({t: [*entries[t].notes, *comparisons[t].notes] for t in entries})
+    result = Benchmark(
+        name, comparisons, budget, notes, Standing(runs, tuning, stored["agreement"])
+    )
     if folder is not None:
         result.save(folder)
     return result

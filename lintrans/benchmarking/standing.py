@@ -2,10 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,8 +14,17 @@ from lintrans.benchmarking import protocol
 from lintrans.statistics import Interval, speed_up
 from lintrans.sweeps.reporting.summary import WORKING_FACTOR, interval_columns
 
-COUNTS = ("right", "total", "right_unseen", "total_unseen")
 UNCALLED = "cannot tell"
+
+
+class Record(NamedTuple):
+    """How verdicts of one size fared on the published pairs. It is blank for no verdict."""
+
+    size: str = ""
+    right: float = math.nan
+    total: float = math.nan
+    right_unseen: float = math.nan
+    total_unseen: float = math.nan
 
 
 def is_called(ratio: Interval) -> bool:
@@ -31,16 +39,6 @@ class Standing:
     tuning: xr.Dataset
     agreement: xr.Dataset
 
-    @classmethod
-    def with_newcomer(
-        cls, stored: Mapping[str, xr.Dataset], new: Mapping[str, xr.Dataset]
-    ) -> "Standing":
-        runs, tuning = (
-            xr.concat([stored[key][list(new[key])], new[key]], "optimizer", join="outer")
-            for key in ("runs", "tuning")
-        )
-        return cls(runs, tuning, stored["agreement"])
-
     @property
     def tasks(self) -> list[str]:
         return self.runs["task"].values.tolist()
@@ -54,8 +52,8 @@ class Standing:
         return {name: scores.loc[name].to_numpy() for name in order}
 
     @cached_property
-    def _ratios(self) -> dict[tuple[str, str], Interval]:
-        """A pair is judged once, so that its two rows cannot disagree."""
+    def ratios(self) -> dict[tuple[str, str], Interval]:
+        """The first's score over the second's. A pair is judged once, for both its rows."""
         ratios = {(name, name): Interval(1.0, 1.0, 1.0) for name in self._scores}
         names = sorted(self._scores, key=lambda name: name == protocol.REFERENCE)  # it divides
         for first, second in itertools.combinations(names, 2):
@@ -64,46 +62,42 @@ class Standing:
             ratios[first, second], ratios[second, first] = found, Interval(estimate, low, high)
         return ratios
 
-    def ratio(self, first: str, second: str) -> Interval:
-        """The first's score over the second's. Below 1, the first is better."""
-        return self._ratios[first, second]
-
     def ties(self, name: str) -> list[str]:
         others = (other for other in self._scores if other != name)
-        return [other for other in others if not is_called(self.ratio(name, other))]
+        return [other for other in others if not is_called(self.ratios[name, other])]
 
     @cached_property
-    def _speed_ups(self) -> dict[str, Interval]:
+    def speed_ups(self) -> dict[str, Interval]:
         curves = {name: self.runs["loss"].sel(optimizer=name) for name in self._scores}
         return {name: speed_up(curves[protocol.REFERENCE], own) for name, own in curves.items()}
 
-    def speed_up(self, name: str) -> Interval:
-        return self._speed_ups[name]
-
-    def track_record(self, ratio: Interval) -> dict[str, Any]:
-        """How verdicts of this size fared on the published pairs. NaN if it is no verdict."""
+    def track_record(self, ratio: Interval) -> Record:
         if not is_called(ratio):
-            return {"size": "", **dict.fromkeys(COUNTS, math.nan)}
+            return Record()
         size = max(ratio.estimate, 1 / ratio.estimate) if ratio.estimate else math.inf
         bands = self.agreement.where(self.agreement["low"] < size, drop=True)
         band = bands.sortby("low").isel(size=-1)
-        return {"size": band["size"].item(), **{key: int(band[key]) for key in COUNTS}}
+        return Record(*(band[key].item() for key in Record.__annotations__))
+
+    def trials(self, name: str, task: str) -> tuple[np.ndarray, np.ndarray]:
+        """Their learning rates and scores."""
+        found = self.tuning.sel(optimizer=name, task=task).dropna("trial")
+        return found["lr"].values, found["score"].values
 
     def working_range(self, name: str, task: str) -> tuple[float, float]:
         """The lowest and highest learning rate whose trial came near the optimizer's best."""
-        trials = self.tuning.sel(optimizer=name, task=task).dropna("trial")
-        score, rates = trials["score"].values, trials["lr"].values
+        rates, score = self.trials(name, task)
         working = rates[(score <= WORKING_FACTOR * score.min()) & (score < np.inf)]
-        if not len(working) or rates.min() == rates.max() or not self._speed_ups[name].estimate:
+        if not len(working) or rates.min() == rates.max() or not self.speed_ups[name].estimate:
             return math.nan, math.nan  # it diverged, had one learning rate, or did not learn
         return float(working.min()), float(working.max())
 
-    def _row(self, name: str) -> dict[str, Any]:
+    def _row(self, name: str) -> dict[str, object]:
         runs = self.runs.sel(optimizer=name)
         ranges = {task: self.working_range(name, task) for task in self.tasks}
         row = {
-            **interval_columns("ratio", self.ratio(name, protocol.REFERENCE)),
-            **interval_columns("speed_up", self.speed_up(name)),
+            **interval_columns("ratio", self.ratios[name, protocol.REFERENCE]),
+            **interval_columns("speed_up", self.speed_ups[name]),
             "ties": "; ".join(self.ties(name)),
             "working_lr_factor": float(np.min([high / low for low, high in ranges.values()])),
             "diverged": int(np.isinf(runs["score"]).sum()),
@@ -128,8 +122,8 @@ class Standing:
         """One optimizer against each of the others, with the record of verdicts of that size."""
         rows = {}
         for other in self.table.index.drop(name):
-            ratio = self.ratio(name, other)
+            ratio = self.ratios[name, other]
             verdict = UNCALLED if not is_called(ratio) else "better" if ratio.high < 1 else "worse"
-            record = {f"verdict_{key}": value for key, value in self.track_record(ratio).items()}
+            record = {f"verdict_{k}": v for k, v in self.track_record(ratio)._asdict().items()}
             rows[other] = {"yours_is": verdict, **interval_columns("yours_over", ratio), **record}
         return pd.DataFrame.from_dict(rows, orient="index")

@@ -1,45 +1,27 @@
 """The benchmark's result in words."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
 from lintrans.benchmarking import protocol
-from lintrans.benchmarking.entry import OPEN_TO_CHANGE, Entry
+from lintrans.benchmarking.entry import OPEN_TO_CHANGE
+from lintrans.benchmarking.moving import Moving
 from lintrans.benchmarking.protocol import REFERENCE
-from lintrans.benchmarking.search import Search
-from lintrans.benchmarking.standing import UNCALLED, Standing, is_called
+from lintrans.benchmarking.standing import Standing, is_called
 from lintrans.statistics import Interval
-from lintrans.sweeps.reporting.summary import WORKING_FACTOR
-from lintrans.sweeps.space import in_words
-
-ON_BOARD = (
-    f"The place is by the held-out loss over {REFERENCE}'s, as a geometric mean over the tasks and "
-    "a median over the seeds. The speed-up "
-    f"is {REFERENCE}'s steps over the optimizer's, to the same training loss on "
-    f"{protocol.SPEED_TASK}. The working range is the span of the learning rates tried that came "
-    f"within a factor of {WORKING_FACTOR} of its best loss, on the task where it is narrowest. So "
-    "few trials give it only roughly."
-)
-ON_VERDICTS = (
-    'A pair is called only if the interval excludes 1. "Was right" counts the published pairs of '
-    'language-model optimizers on which a verdict of that size had the right order. "On unseen" '
-    "counts only those that the benchmark was not designed on."
-)
+from lintrans.sweeps.reporting.report import Section
+from lintrans.sweeps.reporting.summary import WORKING_FACTOR, bounds_of
+from lintrans.sweeps.space import Ranges, in_words
 
 
 def _number(value: float, digits: int = 3) -> str:
     return "-" if math.isnan(value) else f"{float(f'{value:.{digits}g}'):g}"
 
 
-def _interval(found: Any) -> str:
+def _interval(found: Iterable[float]) -> str:
     return "{} [{}, {}]".format(*map(_number, found))
-
-
-def _cells(table: pd.DataFrame, column: str) -> pd.Series:
-    return table[[column, f"{column}_low", f"{column}_high"]].apply(_interval, axis=1)
 
 
 def _listed(names: list[str], last: str = "and") -> str:
@@ -66,34 +48,34 @@ def _on_place(standing: Standing, name: str) -> str:
 
 
 def _on_loss(standing: Standing, name: str) -> str:
-    ratio, scores = standing.ratio(name, REFERENCE), standing.runs["score"]
-    text = f"Its final loss is {_interval(ratio)} times {REFERENCE}'s"
-    if len(standing.tasks) > 1:
-        parts = []
-        for task in standing.tasks:
-            pair = scores.sel(task=task, optimizer=[name, REFERENCE])
-            parts.append(f"{_number(protocol.verdict(*pair).estimate)} on {task}")
-        text += f" ({', '.join(parts)})"
-    return f"{text}. {_on_record(standing, ratio)}"
+    ratio, pairs = (
+        standing.ratios[name, REFERENCE],
+        standing.runs["score"].loc[:, [name, REFERENCE]],
+    )
+    parts = (f"{_number(protocol.verdict(*pairs.loc[t]).estimate)} on {t}" for t in standing.tasks)
+    return (
+        f"Its final loss is {_interval(ratio)} times {REFERENCE}'s ({', '.join(parts)}). "
+        + _on_record(standing, ratio)
+    )
 
 
 def _on_record(standing: Standing, ratio: Interval) -> str:
     if not is_called(ratio):
         return f"The interval includes 1, so there is no verdict against {REFERENCE}."
     record = standing.track_record(ratio)
-    if not record["total"]:
-        return "No published pair had a verdict of this size ({size}) to check.".format(**record)
+    if not record.total:
+        return f"No published pair had a verdict of this size ({record.size}) to check."
     return (
-        "Verdicts of this size ({size}) agreed with published language-model results on {right} "
-        "of {total} pairs of optimizers, and on {right_unseen} of the {total_unseen} among them "
-        "that the benchmark was not designed on."
-    ).format(**record)
+        f"Verdicts of this size ({record.size}) agreed with published language-model results on "
+        f"{record.right} of {record.total} pairs of optimizers, and on {record.right_unseen} of "
+        f"the {record.total_unseen} among them that the benchmark was not designed on."
+    )
 
 
 def _on_speed(standing: Standing, name: str) -> str:
     return (
         f"Its speed-up over {REFERENCE} on {protocol.SPEED_TASK} is "
-        f"{_interval(standing.speed_up(name))}: {REFERENCE}'s steps over its own, to the same "
+        f"{_interval(standing.speed_ups[name])}: {REFERENCE}'s steps over its own, to the same "
         "training loss. The decaying schedule draws this towards 1."
     )
 
@@ -118,7 +100,7 @@ def findings(standing: Standing, name: str) -> list[str]:
     return [say(standing, name) for say in (_on_place, _on_loss, _on_speed, _on_sensitivity)]
 
 
-def _by_task(texts: Mapping[str, list[str]]) -> list[str]:
+def by_task(texts: Mapping[str, list[str]]) -> list[str]:
     """What holds on every task is said once."""
     said = []
     for text in dict.fromkeys(text for found in texts.values() for text in found):
@@ -127,43 +109,36 @@ def _by_task(texts: Mapping[str, list[str]]) -> list[str]:
     return said
 
 
-def _departures(found: Search, allowed: int) -> list[str]:
+def _departures(found: Moving, allowed: int) -> list[str]:
     reasons = []
-    if found.trials > found.comparison.tuning.sizes["trial"]:
+    if found.spent > found.budget:
         reasons.append("The search ended at an edge, and was repeated further out.")
-    if found.trials != allowed:
-        reasons.append(f"Trials: {found.trials}, against each baseline's {allowed}.")
-    if changed := [key for key in OPEN_TO_CHANGE if key in found.space]:
+    if found.spent != allowed:
+        reasons.append(f"Trials: {found.spent}, against each baseline's {allowed}.")
+    if changed := [key for key in OPEN_TO_CHANGE if key in found.ranges]:
         reasons.append(f"It did not share their {_listed(changed)}.")
     return reasons
 
 
-def budget(
-    searches: Mapping[str, Search], default: Mapping[str, Any], given: Mapping[str, Any]
-) -> str:
+def budget(searches: Mapping[str, Moving], default: Ranges, given: Ranges) -> str:
     allowed = {title: task.arguments["trials"] for title, task in protocol.TASKS.items()}
-    reasons = _by_task({t: _departures(found, allowed[t]) for t, found in searches.items()})
+    reasons = by_task({t: _departures(found, allowed[t]) for t, found in searches.items()})
     if any(in_words({key: given[key]}) != in_words({key: default.get(key, [])}) for key in given):
         reasons.append("Its space was your own, and the work of choosing that is not counted.")
     if not reasons:
-        reasons = _by_task({title: [f"It had {count} trials."] for title, count in allowed.items()})
+        reasons = by_task({title: [f"It had {count} trials."] for title, count in allowed.items()})
         opening = "Its budget was the same as the baselines'."
     else:
         opening = "Its budget differed from the baselines'."
-    spaces = _by_task({t: [f"It searched {in_words(s.space)}."] for t, s in searches.items()})
+    spaces = by_task({t: [f"It searched {in_words(s.ranges)}."] for t, s in searches.items()})
     if set(default) | set(given) == {"lr"}:
         spaces.append("The baselines also tuned a momentum: if it has one, put it in a space.")
     return " ".join([opening, *reasons, *spaces])
 
 
-def notes(entries: Mapping[str, Entry], searches: Mapping[str, Search]) -> list[str]:
-    return _by_task({t: [*entries[t].notes, *searches[t].comparison.notes] for t in entries})
-
-
-def limits(standing: Standing) -> list[str]:
-    """What not to trust."""
+def limits(standing: Standing) -> Section:
     called = standing.agreement.dropna("size", subset=["low"]).sum("size")
-    return [
+    paragraphs = [
         "Do not take this for a language-model result. Of the published orders that the benchmark "
         f"was not designed on, it got {int(called['right_unseen'])} right, got "
         f"{int(called['total_unseen'] - called['right_unseen'])} wrong and did not call "
@@ -181,31 +156,42 @@ def limits(standing: Standing) -> list[str]:
         "Intervals are 95% bootstrap intervals over paired seeds. They do not cover the luck of "
         "tuning, or many comparisons: if you try variants until one wins, expect less of it.",
     ]
+    return Section(paragraphs=paragraphs, title="What not to trust")
 
 
-def board(standing: Standing) -> pd.DataFrame:
-    table = standing.table
-    cells = {
-        "place": table["place"],
-        f"loss over {REFERENCE}'s": _cells(table, "ratio"),
-        "speed-up": _cells(table, "speed_up"),
-        "working range": [
-            "-" if math.isnan(factor) else f"{_number(factor, 2)}x"
-            for factor in table["working_lr_factor"]
-        ],
-    }
-    board = pd.DataFrame(cells).rename_axis(None)
-    board.loc[REFERENCE, [f"loss over {REFERENCE}'s", "speed-up"]] = "1"
-    return board
+def board(standing: Standing) -> Section:
+    table, loss = standing.table, f"loss over {REFERENCE}'s"
+    cells = table[["place"]].copy()
+    cells[loss] = list(map(_interval, bounds_of(table, "ratio")))
+    cells["speed-up"] = list(map(_interval, bounds_of(table, "speed_up")))
+    cells["working range"] = [
+        f"{_number(x, 2)}x" if x > 0 else "-" for x in table["working_lr_factor"]
+    ]
+    cells.loc[REFERENCE, [loss, "speed-up"]] = "1"
+    explanation = (
+        f"The place is by the held-out {loss}, as a geometric mean over the tasks and a median "
+        f"over the seeds. The speed-up is {REFERENCE}'s steps over the optimizer's, to the same "
+        f"training loss on {protocol.SPEED_TASK}. The working range is the span of the learning "
+        f"rates tried that came within a factor of {WORKING_FACTOR} of its best loss, on the task "
+        "where it is narrowest. So few trials give it only roughly."
+    )
+    return Section([cells], [explanation], title="The leaderboard")
 
 
-def verdicts(standing: Standing, name: str) -> pd.DataFrame:
-    table = standing.verdicts(name)
-
-    def record(suffix: str) -> pd.Series:
-        counts = table[[f"verdict_right{suffix}", f"verdict_total{suffix}"]]
-        text = counts.apply(lambda row: "{:.0f} of {:.0f}".format(*row), axis=1)
-        return text.where(table["yours_is"] != UNCALLED, "-")
-
-    cells = {"yours is": table["yours_is"], "your loss over its": _cells(table, "yours_over")}
-    return pd.DataFrame(cells | {"was right": record(""), "on unseen": record("_unseen")})
+def verdicts(standing: Standing, name: str) -> Section:
+    rows = {}
+    for other, verdict in standing.verdicts(name)["yours_is"].items():
+        ratio = standing.ratios[name, other]
+        size, right, total, right_unseen, total_unseen = standing.track_record(ratio)
+        counts = (
+            [f"{right} of {total}", f"{right_unseen} of {total_unseen}"] if size else ["-", "-"]
+        )
+        rows[other] = [verdict, _interval(ratio), *counts]
+    columns = ["yours is", "your loss over its", "was right", "on unseen"]
+    explanation = (
+        'A pair is called only if the interval excludes 1. "Was right" counts the published pairs '
+        'of language-model optimizers on which a verdict of that size had the right order. "On '
+        'unseen" counts only those that the benchmark was not designed on.'
+    )
+    cells = pd.DataFrame.from_dict(rows, "index", columns=columns)
+    return Section([cells], [explanation], title="Yours against each baseline")

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from lintrans.benchmarking.result import PAGE
+from lintrans.benchmarking.result import FILES
 from lintrans.benchmarking.running import benchmark
 from lintrans.cli.loading import Loader
-from lintrans.sweeps.plumbing import check_writable
+from lintrans.sweeps.reporting.folder import PAGE, claim
 
 EXAMPLE = """{'lr': (1e-5, 1e-2), 'beta': [0.9, 0.99]}"""
 
@@ -26,10 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    load, out = Loader(), options.out.expanduser()
+    load = Loader()
     optimizer = load.optimizer(options.optimizer)
     space = load.mapping("--space", options.space, EXAMPLE)
-    check_writable(out, "--out")
+    out = claim(options.out, FILES, "--out")
     result = benchmark(
         optimizer,
         name=options.optimizer.rpartition(":")[2] if options.name is None else options.name,

@@ -2,18 +2,18 @@
 
 import argparse
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from lintrans import _checks
 from lintrans.cli.loading import Loader
-from lintrans.cli.report import write_report
-from lintrans.cli.spaces import read_spaces, share_options
 from lintrans.optimizers import OptimizerFactory, Schedule, adam, sgd
 from lintrans.settings import setting
 from lintrans.sweeps import compare
-from lintrans.sweeps.plumbing import check_writable
-from lintrans.sweeps.space import in_words
+from lintrans.sweeps.reporting.folder import PAGE, claim
+from lintrans.sweeps.result import FILES, save
+from lintrans.sweeps.space import Ranges, in_words
 from lintrans.sweeps.tuning import CRITERIA
 from lintrans.training.recipe import Recipe
 
@@ -23,6 +23,9 @@ BASELINE_NOTE = (
 )
 DECAYS = {"constant": "none", "linear": "linear", "cosine": "cosine"}
 FIRST_TUNING_SEED = 1000
+CLIPS, RATES = (1e-5, 1.0), (1e-4, 1.0)
+SGD_STEPS, SGD_RATES = (1e-3, 1.0), (1e-3, 10.0)  # a step is the learning rate times the clip
+EXAMPLE = """{'Adam': {'lr': (1e-3, 0.3), 'betas': [(0.9, 0.9), (0.9, 0.99)]}}"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -82,6 +85,21 @@ def _task(options: argparse.Namespace, load: Loader) -> tuple[Any, dict[str, Any
     return problem, training
 
 
+def _default_space(name: str, tunes_clip: bool) -> Ranges:
+    if not tunes_clip:
+        return {"lr": SGD_RATES if name == "SGD" else RATES}
+    return ({"lr*clip": SGD_STEPS} if name == "SGD" else {"lr": RATES}) | {"clip": CLIPS}
+
+
+def _share_options(spaces: dict[str, Ranges], training: dict[str, Any]) -> None:
+    """Where one optimizer searches a training option, move its value into the others' spaces."""
+    valid = [name for name, space in spaces.items() if isinstance(space, Mapping)]
+    for key in [key for key in training if any(key in spaces[name] for name in valid)]:
+        value = training.pop(key)
+        for name in valid:
+            spaces[name] = {**spaces[name], key: spaces[name].get(key, [value])}
+
+
 def _search(options: argparse.Namespace, load: Loader, names: list[str]) -> dict[str, Any]:
     if options.trials is None and options.spaces is None:
         if options.search_seed:
@@ -89,10 +107,10 @@ def _search(options: argparse.Namespace, load: Loader, names: list[str]) -> dict
         return {} if options.lrs is None else {"lrs": options.lrs}
     if options.lrs is not None:
         raise ValueError("--lrs cannot go with --trials or --spaces: give 'lr' in a space")
-    return {
-        "spaces": read_spaces(options.spaces, load, names, tune_clip=options.clip is None),
-        "search_seed": options.search_seed,
-    } | ({} if options.trials is None else {"trials": options.trials})
+    spaces = {name: _default_space(name, tunes_clip=options.clip is None) for name in names}
+    spaces |= load.mapping("--spaces", options.spaces, EXAMPLE)  # `compare` checks what is in it
+    trials = {} if options.trials is None else {"trials": options.trials}
+    return {"spaces": spaces, "search_seed": options.search_seed, **trials}
 
 
 def run(options: argparse.Namespace) -> int:
@@ -100,12 +118,11 @@ def run(options: argparse.Namespace) -> int:
     optimizers = _optimizers(list(dict.fromkeys(options.optimizers)), load)
     problem, training = _task(options, load)
     search = _search(options, load, list(optimizers))
-    share_options(search.get("spaces", {}), training)
+    _share_options(search.get("spaces", {}), training)
     seeds = _checks.integer("--seeds", options.seeds)
     tuning_seeds = _checks.integer("--tuning-seeds", options.tuning_seeds)
     first = max(FIRST_TUNING_SEED, seeds)
-    out = options.out.expanduser()
-    check_writable(out, "--out")
+    out = claim(options.out, FILES, "--out")
     result = compare(
         problem,
         optimizers,
@@ -124,6 +141,9 @@ def run(options: argparse.Namespace) -> int:
     searched = " ".join(f"{name} searched {in_words(space)}." for name, space in spaces)
     notes = filter(None, [BASELINE_NOTE, searched])
     result = dataclasses.replace(result, notes=[*notes, *result.notes])
-    print(result, flush=True)
-    print(f"\nThe report is {write_report(result, out)}")
+    try:
+        print(result, flush=True)
+    finally:  # as when the pipe is closed
+        save(result, out)
+    print(f"\nThe report is {out / PAGE}")
     return 0

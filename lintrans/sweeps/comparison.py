@@ -1,12 +1,11 @@
 """Tune each optimizer, then compare them on fresh seeds."""
 
-import inspect
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from lintrans import _checks, measurements
@@ -14,14 +13,19 @@ from lintrans.optimizers import OptimizerFactory
 from lintrans.problems import Problem
 from lintrans.sweeps.design import Design, check_seeds
 from lintrans.sweeps.grid import check_measure, gather
-from lintrans.sweeps.joint import JointSearch
+from lintrans.sweeps.joint import Joint
 from lintrans.sweeps.plumbing import Executor, Failure, Measure
-from lintrans.sweeps.rate_search import RateSearch
+from lintrans.sweeps.rate_grid import RateGrid, Rates
 from lintrans.sweeps.reporting.context import context_of, loss_unit
 from lintrans.sweeps.result import Comparison
+from lintrans.sweeps.search import Strategy, jobs_for, review, search
+from lintrans.sweeps.space import Ranges
 from lintrans.sweeps.tuning import CRITERIA, as_diverged
 from lintrans.training import Run
 from lintrans.training.recipe import Recipe
+
+RATES = (3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
+REFINE, WIDEN, TRIALS = 1, 3, 24
 
 
 def _symptoms_and(measure: Measure | None, batch_size: int, problem: Problem, run: Run) -> Any:
@@ -31,40 +35,18 @@ def _symptoms_and(measure: Measure | None, batch_size: int, problem: Problem, ru
     return xr.merge([found, measure(problem, run)], join="outer", compat="no_conflicts")
 
 
-def _notes(tuner: RateSearch | JointSearch, unmeasured: list[Failure]) -> list[str]:
-    notes = []
-    for name, failures in tuner.failures.items():
-        notes += tuner.notes(name)
-        if failures:
-            notes.append(
-                f"{len(failures)} of {name}'s runs raised an exception and count as diverged. "
-                f"The first, with {failures[0].run}, raised {failures[0].cause}"
-            )
-    if unmeasured:
-        notes.append(
-            f"{len(unmeasured)} runs finished but could not be measured. "
-            f"The first, with {unmeasured[0].run}, raised {unmeasured[0].cause}"
-        )
-    return notes
-
-
-def _any_given(**arguments: Any) -> bool:
-    defaults = inspect.signature(compare).parameters
-    return any(not np.array_equal(v, defaults[key].default) for key, v in arguments.items())
-
-
 def compare(
     problem: Problem,
     optimizers: Mapping[str, OptimizerFactory],
     *,
     reference: str | None = None,
     criterion: str = "typical",
-    lrs: Iterable[float] | Mapping[str, Iterable[float]] = (3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3),
+    lrs: Rates = RATES,
     axes: Mapping[str, Iterable[Any]] | None = None,
-    refine: int = 1,
-    widen: int = 3,
-    spaces: Mapping[str, Mapping[str, Any]] | None = None,
-    trials: int = 24,
+    refine: int = REFINE,
+    widen: int = WIDEN,
+    spaces: Mapping[str, Ranges] | None = None,
+    trials: int = TRIALS,
     search_seed: int = 0,
     tuning_seeds: Iterable[int] = (1000, 1001, 1002),
     seeds: Iterable[int] = range(10),
@@ -134,17 +116,14 @@ def compare(
     """
     design = Design(problem, optimizers, axes, eval_samples, options)
     design.check_same_task()
-    if spaces is None and _any_given(trials=trials, search_seed=search_seed):
+    if spaces is None and (trials, search_seed) != (TRIALS, 0):
         raise ValueError("trials and search_seed need spaces: without it, lrs sets the trials")
-    if spaces is not None and (axes or _any_given(lrs=lrs, refine=refine, widen=widen)):
-        raise ValueError("spaces replaces lrs, axes, refine and widen: put those values in spaces")
     reference = design.names[0] if reference is None else reference
     _checks.choice("reference", reference, design.names)
     _checks.choice("criterion", criterion, CRITERIA)
+    _checks.flag("symptoms", symptoms)
     check_measure(measure)
     loss_unit(problem)
-    if not isinstance(symptoms, bool):
-        raise TypeError(f"symptoms must be True or False, not {symptoms!r}")
     if symptoms:
         recipe = Recipe(**design.options)
         snapshots = recipe.snapshots or [recipe.steps * quarter // 4 for quarter in (1, 2, 3)]
@@ -157,39 +136,67 @@ def compare(
     seeds, tuning_seeds = check_seeds("seeds", seeds), check_seeds("tuning_seeds", tuning_seeds)
     if shared := set(seeds) & set(tuning_seeds):
         raise ValueError(f"seeds and tuning_seeds must not overlap, but both hold {min(shared)}")
+
+    strategy: Strategy
+    if spaces is None:
+        strategy = RateGrid(design, lrs, refine, widen)
+    elif axes or (refine, widen) != (REFINE, WIDEN) or tuple(lrs) != RATES:
+        raise ValueError("spaces replaces lrs, axes, refine and widen: put those values in spaces")
+    else:
+        strategy = Joint(design, spaces, trials, search_seed)
     execute = Executor(store, workers, progress)
-    design.check_fits(len(design.names) * len(seeds))
+    found = tune_and_run(strategy, execute, criterion, tuning_seeds, seeds, measure)
+    return replace(found, reference=reference, target=target)
 
-    plain = Design(problem, optimizers, design.axes, eval_samples, {**options, "snapshots": ()})
-    shared_by_both = plain, execute, tuning_seeds, criterion
-    tuner = (
-        RateSearch(*shared_by_both, lrs, refine, widen)
-        if spaces is None
-        else JointSearch(*shared_by_both, spaces, trials, search_seed)
-    )
-    tuner.search()
 
-    jobs = [tuner.reported_job(design, n, seed, measure) for n in design.names for seed in seeds]
-    runs: list[xr.Dataset] = []
-    unmeasured = []
+def _on_failures(failures: list[Failure], what: str) -> list[str]:
+    return [
+        f"{len(failures)} {what}. The first, with {first.run}, raised {first.cause}"
+        for first in failures[:1]
+    ]
+
+
+def tune_and_run(
+    strategy: Strategy,
+    execute: Executor,
+    criterion: str,
+    tuning_seeds: list[int],
+    seeds: list[int],
+    measure: Measure | None = None,
+) -> Comparison:
+    """One whole search, and then its winners on fresh seeds, against the first of them."""
+    design, names = strategy.design, strategy.design.names
+    design.check_fits(len(names) * (strategy.budget * len(tuning_seeds) + len(seeds)))
+    search(strategy, execute, tuning_seeds, criterion)
+
+    chosen = {name: strategy.chosen(name) for name in names}
+    jobs = [
+        replace(job, measure=measure)
+        for name in names
+        for job in jobs_for(design, name, chosen[name], seeds)
+    ]
+    runs, unmeasured, raised = [], [], {name: strategy.failures(name) for name in names}
     for job, run in zip(jobs, execute(jobs, "report"), strict=True):
-        if isinstance(run, Failure) and run.unmeasured is not None:  # no fault of the optimizer
+        if not isinstance(run, Failure):
+            runs.append(run)
+        elif run.unmeasured is not None:  # no fault of the optimizer
             unmeasured.append(run)
-            run = run.unmeasured
-        elif isinstance(run, Failure):
-            tuner.failures[job.labels["optimizer"]].append(run)
-            run = as_diverged(job.recipe.steps)
-        runs.append(run)
-    report = gather(runs, {"optimizer": design.names, "seed": seeds})
-    choices = tuner.choices()
-    report = report.assign_coords({key: ("optimizer", values) for key, values in choices.items()})
+            runs.append(run.unmeasured)
+        else:
+            raised[job.labels["optimizer"]].append(run)
+            runs.append(as_diverged(job.recipe.steps))
+    choices = {key: ("optimizer", values) for key, values in strategy.choices().items()}
+    reported = gather(runs, {"optimizer": names, "seed": seeds}).assign_coords(choices)
 
-    notes = _notes(tuner, unmeasured)
-    settings = jobs[0].settings()
-    for varying in ("optimizer", "lr", "seed", "labels", *choices):
-        settings.pop(varying, None)
-    tuning, chosen = tuner.to_dataset(), {name: tuner.chosen(name) for name in design.names}
-    context = context_of(jobs, tuning, optimizers, chosen, Recipe(**design.options))
-    return Comparison(
-        tuning, report, criterion, reference, target, settings, notes, chosen, context
-    )
+    notes = []
+    for name, failures in raised.items():
+        notes += review(strategy, name, execute, tuning_seeds[0])
+        notes += _on_failures(
+            failures, f"of {name}'s runs raised an exception and count as diverged"
+        )
+    notes += _on_failures(unmeasured, "runs finished but could not be measured")
+    varying = ("optimizer", "seed", "labels", *strategy.searched)
+    settings = {key: value for key, value in jobs[0].settings().items() if key not in varying}
+    tuning = strategy.table(tuning_seeds)
+    context = context_of(strategy, jobs[:: len(seeds)], tuning)
+    return Comparison(tuning, reported, criterion, names[0], None, settings, notes, chosen, context)

@@ -1,193 +1,122 @@
-"""The joint search: each optimizer has its own space, and all have the same number of trials."""
+"""The joint strategy: each optimizer has its own space, and all have the same number of trials."""
 
-import dataclasses
 import itertools
 import math
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.stats import qmc
 
 from lintrans import _checks
-from lintrans.sweeps import proposals
 from lintrans.sweeps.design import Design, label
-from lintrans.sweeps.grid import gather, sweep_error
-from lintrans.sweeps.plumbing import CHECK, Executor, Failure, Job, Measure
-from lintrans.sweeps.space import STEP, Space
-from lintrans.sweeps.tuning import rank, run_trials
+from lintrans.sweeps.grid import gather
+from lintrans.sweeps.search import STEP, Edge, Strategy, Trial, coordinate, jobs_for, listed
+from lintrans.sweeps.space import Ranges, Space
 
-PROBE_STEPS = 20
-
-
-@dataclasses.dataclass
-class Trial:
-    point: np.ndarray
-    settings: dict[str, Any]
-    round: int
-    runs: list[xr.Dataset]  # one for each tuning seed
-
-    @property
-    def rank(self) -> tuple[int, float]:
-        return rank(np.array([float(run["score"]) for run in self.runs]))
+LATER_ROUNDS = 3  # few, since the runs of one round share batches
+CANDIDATES = 256
 
 
-def _shortened(job: Job) -> Job:
-    recipe = dataclasses.replace(job.recipe, steps=min(PROBE_STEPS, job.recipe.steps))
-    return dataclasses.replace(job, recipe=recipe, eval_samples=1)
+def _candidates(
+    space: Space, ranked: list[Trial], rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Gaussian draws with the mean and covariance of the best trials, and then an even sample.
+
+    This is the cross-entropy method. A full covariance lets it follow a ridge.
+    """
+    if ranked and ranked[0].rank[1] < math.inf:
+        elite = np.array([trial.point for trial in ranked[: max(3, len(ranked) // 4)]])
+        weights = 0.5 ** np.arange(len(elite))
+        mean = np.average(elite, axis=0, weights=weights)
+        covariance = (weights * (elite - mean).T) @ (elite - mean) / weights.sum()
+        covariance += np.diag([found.resolution**2 for found in space.free.values()])
+        draws = qmc.MultivariateNormalQMC(mean, covariance, seed=rng).random(CANDIDATES)
+        yield from draws[((draws >= 0) & (draws <= 1)).all(axis=1)]
+    sobol = qmc.Sobol(len(space.free), seed=rng)
+    while True:
+        yield from sobol.random(CANDIDATES)
 
 
-def _checked_spaces(spaces: Any, names: list[str], trials: int) -> dict[str, Space]:
-    if not isinstance(spaces, Mapping):
-        raise TypeError('spaces must map names to spaces, as in {"Adam": {"lr": (0.001, 1)}}')
-    for name in spaces:
-        _checks.choice("a name in spaces", name, names)
-    if missing := [name for name in names if name not in spaces]:
-        raise ValueError(f"spaces has no space for {', '.join(missing)}")
-    checked = {name: Space(f"spaces[{name!r}]", spaces[name]) for name in names}
-    for name, space in checked.items():
-        if space.size < trials:
-            raise ValueError(
-                f"spaces[{name!r}] holds {space.size} settings, too few for trials={trials}. "
-                "A range is a tuple, (low, high); a list holds choices"
-            )
-    return checked
+class Joint(Strategy):
+    """A trial's point lies in the unit cube of its optimizer's space."""
 
-
-class JointSearch:
     def __init__(
-        self,
-        design: Design,
-        execute: Executor,
-        seeds: list[int],
-        criterion: str,
-        spaces: Any,
-        trials: int,
-        search_seed: int,
+        self, design: Design, spaces: Mapping[str, Ranges], trials: int, seed: int
     ) -> None:
-        self.design, self.execute, self.seeds, self.criterion = design, execute, seeds, criterion
-        self.count = _checks.integer("trials", trials)
-        self.search_seed = _checks.integer("search_seed", search_seed, minimum=0)
-        self.spaces = _checked_spaces(spaces, design.names, self.count)
-        self.trials: dict[str, list[Trial]] = {name: [] for name in design.names}
-        self.failures: dict[str, list[Failure]] = {name: [] for name in design.names}
-        keys = (key for space in self.spaces.values() for key in space.dimensions)
+        super().__init__(design)
+        self.budget = _checks.integer("trials", trials)
+        self.seed = _checks.integer("search_seed", seed, minimum=0)
+        if not isinstance(spaces, Mapping):
+            raise TypeError('spaces must map names to spaces, as in {"Adam": {"lr": (0.001, 1)}}')
+        for name in spaces:
+            _checks.choice("a name in spaces", name, design.names)
+        if missing := [name for name in design.names if name not in spaces]:
+            raise ValueError(f"spaces has no space for {', '.join(missing)}")
+        self.spaces = {name: Space(f"spaces[{name!r}]", spaces[name]) for name in design.names}
+        for name, space in self.spaces.items():
+            if space.size < trials:
+                raise ValueError(
+                    f"spaces[{name!r}] holds {space.size} settings, too few for trials={trials}. "
+                    "A range is a tuple, (low, high); a list holds choices"
+                )
+            for settings in space.extremes():  # refuse a bad value before any long work
+                jobs_for(design, name, settings, [0])
+        keys = (key for name in design.names for key in spaces[name])
         self.searched = list(dict.fromkeys(["lr", *keys]))
-        for name, space in self.spaces.items():  # refuse a bad value before any long work
-            for settings in space.extremes():
-                self._job(design, name, settings, seeds[0])
 
-    def _job(
-        self,
-        design: Design,
-        name: str,
-        settings: Mapping[str, Any],
-        seed: int,
-        measure: Measure | None = None,
-    ) -> Job:
-        others = {key: value for key, value in settings.items() if key not in ("lr", STEP)}
-        return design.single(name, others).job(
-            name, settings["lr"], (0,) * len(others), seed, measure
-        )
+    def rounds(self) -> Iterator[list[Trial]]:
+        """Half of the trials explore."""
+        later = np.array_split(range(self.budget // 2), LATER_ROUNDS)
+        sizes = filter(None, [self.budget - self.budget // 2, *map(len, later)])
+        for number, size in enumerate(sizes):
+            yield [trial for name in self.trials for trial in self._add(name, number, size)]
 
-    def search(self) -> None:
-        for number, size in enumerate(proposals.round_sizes(self.count)):
-            new = {name: self._propose(name, number, size) for name in self.spaces}
-            cases = [(n, trial, seed) for n in new for trial in new[n] for seed in self.seeds]
-            jobs = [self._job(self.design, n, trial.settings, seed) for n, trial, seed in cases]
-            runs = run_trials(self.execute, jobs, self.criterion, self.failures)
-            for (_, trial, _), run in zip(cases, runs, strict=True):
-                trial.runs.append(run)
-            for name, trials in self.trials.items():
-                trials += new[name]
-                if len(self.failures[name]) == len(trials) * len(self.seeds):
-                    raise sweep_error(self.failures[name], len(jobs), None)
-
-    def _propose(self, name: str, number: int, size: int) -> list[Trial]:
+    def _add(self, name: str, number: int, size: int) -> list[Trial]:
         """An optimizer's trials depend neither on its name nor on the other optimizers."""
-        space, rng = self.spaces[name], np.random.default_rng([self.search_seed, number])
+        space, rng = self.spaces[name], np.random.default_rng([self.seed, number])
         ranked = sorted(self.trials[name], key=lambda trial: trial.rank)
-        near: Iterable[np.ndarray] = ()
-        if ranked and ranked[0].rank[1] < math.inf:
-            near = proposals.around(np.array([trial.point for trial in ranked]), space, rng)
         tried, new = {space.identity(trial.point) for trial in ranked}, []
-        for point in itertools.chain(near, proposals.evenly(space, rng)):
-            if (identity := space.identity(point)) not in tried:
-                tried.add(identity)
-                new.append(Trial(space.centred(point), space.at(point), number, []))
+        for point in map(space.centred, _candidates(space, ranked, rng)):
+            if space.identity(point) not in tried:
+                tried.add(space.identity(point))
+                new.append(Trial(name, space.at(point), point, number))
             if len(new) == size:
                 break
+        self.trials[name] += new
         return new
 
-    def _place(self, name: str) -> int:
-        ranks = [trial.rank for trial in self.trials[name]]
-        return ranks.index(min(ranks))
+    def edges(self, name: str) -> dict[str, Edge]:
+        return self.spaces[name].edges(self.best(name).point)
 
-    def _best(self, name: str) -> Trial:
-        return self.trials[name][self._place(name)]
+    def alternatives(self, name: str) -> dict[str, list[Any]]:
+        found = self.spaces[name].alternatives(self.best(name).point)
+        return {key: others for key, others in found.items() if key != STEP}
 
-    def chosen(self, name: str) -> dict[str, Any]:
-        settings = self._best(name).settings
-        return {key: settings[key] for key in self.searched if key in settings and key != STEP}
-
-    def reported_job(self, design: Design, name: str, seed: int, measure: Measure | None) -> Job:
-        return self._job(design, name, self.chosen(name), seed, measure)
-
-    def _edges(self, name: str) -> str:
-        edges = self.spaces[name].edges(self._best(name).point)
-        return ", ".join(f"{key} {edge}" for key, edge in edges.items())
-
-    def _column(self, key: str) -> np.ndarray:
-        """Over optimizer and trial: numbers if all are numbers, and otherwise text."""
+    def _columns(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Each setting over optimizer and trial: numbers if all are numbers, and otherwise text."""
         rows = [[trial.settings for trial in trials] for trials in self.trials.values()]
-        values = [found[key] for row in rows for found in row if key in found]
-        if all(isinstance(v, numbers.Real) and not isinstance(v, bool) for v in values):
-            return np.array([[found.get(key, np.nan) for found in row] for row in rows], float)
-        return np.array([[label(found.get(key, "")) for found in row] for row in rows])
+        for key in self.searched:
+            values = [found[key] for found in itertools.chain(*rows) if key in found]
+            if all(isinstance(v, numbers.Real) and not isinstance(v, bool) for v in values):
+                column = np.array(
+                    [[found.get(key, np.nan) for found in row] for row in rows], float
+                )
+            else:
+                column = np.array([[label(found.get(key, "")) for found in row] for row in rows])
+            yield coordinate(key), column
 
-    def choices(self) -> dict[str, list[Any]]:
-        """The coordinates that say what each optimizer's reported runs used."""
-        places = [self._place(name) for name in self.trials]
-        columns = {
-            key: list(self._column(key)[range(len(places)), places]) for key in self.searched
-        }
-        return {**columns, "chosen_trial": places, "edges": list(map(self._edges, self.trials))}
-
-    def to_dataset(self) -> xr.Dataset:
-        runs = [run for trials in self.trials.values() for trial in trials for run in trial.runs]
-        coords = {"optimizer": self.design.names, "trial": range(self.count), "seed": self.seeds}
+    def table(self, seeds: list[int]) -> xr.Dataset:
+        coords = {"optimizer": self.design.names, "trial": range(self.budget), "seed": seeds}
         rounds = [trial.round for trial in self.trials[self.design.names[0]]]
-        columns = {key: (("optimizer", "trial"), self._column(key)) for key in self.searched}
-        dataset = gather(runs, coords).assign_coords({**columns, "round": ("trial", rounds)})
+        columns = {key: (("optimizer", "trial"), column) for key, column in self._columns()}
+        dataset = gather(self.runs(), coords).assign_coords({**columns, "round": ("trial", rounds)})
         return dataset.assign_attrs(searched=" ".join(self.searched))
 
-    def _changes_nothing(self, name: str, key: str) -> bool:
-        """Whether other values leave the best trial's losses as they were, to the last digit.
-
-        A few steps show that most settings matter, so few need a run of full length.
-        """
-        best, seed = self._best(name), self.seeds[0]
-        chosen, space = self.chosen(name), self.spaces[name]
-        variants = [chosen, *({**chosen, key: other} for other in space.others(key, best.point))]
-        jobs = [self._job(self.design, name, settings, seed) for settings in variants]
-        for probes in ([_shortened(job) for job in jobs], jobs):
-            runs = self.execute(probes, CHECK)
-            losses = [run["loss"] for run in runs if isinstance(run, xr.Dataset)]
-            if len(losses) < len(runs) or not all(map(losses[0].equals, losses)):
-                return False
-        return True
-
-    def notes(self, name: str) -> list[str]:
-        best, notes = self._best(name), []
-        if best.rank[1] == math.inf:
-            return [f"Every trial of {name} diverged."]
-        if edges := self._edges(name):
-            notes.append(f"{name}'s best trial is at the edge of its space: {edges}.")
-        is_clipped = any(run["clipped_share"] > 0 for run in best.runs)
-        for key in self.spaces[name].free:
-            if key == "clip" and best.settings[key] is not None and not is_clipped:
-                notes.append(f"{name}'s chosen clip changes nothing: no gradient reached it.")
-            elif key != STEP and self._changes_nothing(name, key):
-                notes.append(f"{name}'s {key} changes nothing: other values give the same run.")
-        return notes
+    def choices(self) -> dict[str, list[Any]]:
+        places = list(map(self.place, self.trials))
+        chosen = {key: list(column[range(len(places)), places]) for key, column in self._columns()}
+        edges = [listed(self.edges(name)) for name in self.trials]
+        return {**chosen, "chosen_trial": places, "edges": edges}

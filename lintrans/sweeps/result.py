@@ -1,18 +1,25 @@
-"""The result of a comparison."""
+"""The result of a comparison, and its files."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+import json
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import xarray as xr
 
-from lintrans.sweeps.reporting import formats, wording
+from lintrans.sweeps.plumbing import versions
+from lintrans.sweeps.reporting import wording
 from lintrans.sweeps.reporting.context import Context
+from lintrans.sweeps.reporting.folder import PAGE, TABLE, write_all
+from lintrans.sweeps.reporting.report import Section, to_csv, to_page
 from lintrans.sweeps.reporting.summary import Summary
 
 if TYPE_CHECKING:
-    from lintrans.sweeps.reporting.figure import ComparisonFigure
+    from lintrans.sweeps.reporting.drawing import ReportFigure
+
+FILES = ("results.nc", "tuning.nc", TABLE, "table.tex", "figure.pdf", PAGE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,13 +47,13 @@ class Comparison:
     target: float | None
     settings: dict[str, Any]
     notes: list[str]
-    chosen: dict[str, dict[str, Any]] = field(default_factory=dict)
-    context: Context = field(default_factory=Context)
+    chosen: dict[str, dict[str, Any]]
+    context: Context
 
     @property
     def rates(self) -> dict[str, float]:
         """Each optimizer's tuned learning rate."""
-        return dict(zip(self._summary.names, self.runs["lr"].values.tolist(), strict=True))
+        return self.runs["lr"].to_series().to_dict()
 
     def to_pandas(self) -> pd.DataFrame:
         """One row for each optimizer. Printing the comparison says what the columns mean."""
@@ -54,9 +61,9 @@ class Comparison:
 
     def to_latex(self) -> str:
         """The printed tables and their explanation, as a ``table`` that needs ``booktabs``."""
-        return formats.to_latex(*self._words())
+        return self._section().to_latex()
 
-    def plot(self) -> "ComparisonFigure":
+    def plot(self) -> "ReportFigure":
         """Training curves, tuning, the speed-ups and ratios with intervals, and any symptoms.
 
         It is a Matplotlib figure, whose ``savefig`` embeds no Type 3 fonts and whose ``caption``
@@ -68,14 +75,44 @@ class Comparison:
 
     @cached_property
     def _summary(self) -> Summary:
-        about = self.criterion, self.reference, self.target, self.notes, self.context
+        about = self.criterion, self.reference, self.target, self.context
         return Summary(self.tuning, self.runs, *about)
 
-    def _words(self) -> tuple[list[pd.DataFrame], list[str]]:
-        return wording.tables(self._summary), wording.explanation(self._summary)
+    def _section(self) -> Section:
+        return wording.section(self._summary, self.chosen, self.notes)
 
     def __repr__(self) -> str:
-        return formats.to_text(*self._words())
+        return self._section().to_text()
 
     def _repr_html_(self) -> str:
-        return formats.to_html(*self._words())
+        return self._section().to_html()
+
+
+def save(result: Comparison, folder: Path) -> None:
+    """Write `FILES` to a folder that has been claimed for them."""
+    settings = result.settings | {
+        "criterion": result.criterion,
+        "reference": result.reference,
+        "tuning_seeds": result.tuning["seed"].values.tolist(),
+        "seeds": result.runs["seed"].values.tolist(),
+    }
+    record = {"settings": json.dumps(settings), "versions": json.dumps(versions())}
+    figure = cache(result.plot)
+
+    def page() -> bytes:
+        task = Section(paragraphs=[f"On {settings['problem']}."])
+        sections = [task, result._section(), Section(figures=[figure()])]
+        shown = {name: value for name, value in settings.items() if name != "measure"}
+        return to_page(f"Optimizers compared: {', '.join(result.rates)}", sections, shown)
+
+    write_all(
+        folder,
+        {
+            "results.nc": lambda: result.runs.assign_attrs(record),
+            "tuning.nc": lambda: result.tuning.assign_attrs(record),
+            TABLE: lambda: to_csv(result.to_pandas().assign(definition=result.context.definitions)),
+            "table.tex": lambda: result.to_latex().encode(),
+            "figure.pdf": lambda: figure().to_bytes("pdf", dpi=200),
+            PAGE: page,
+        },
+    )

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,11 @@ import numpy as np
 
 from lintrans import _checks
 from lintrans.sweeps.design import check_axis, label
+from lintrans.sweeps.search import STEP, Edge, Settings
 from lintrans.sweeps.tuning import rounded
 
-STEP = "lr*clip"  # clipped SGD is good along a ridge on which this product is constant
+Ranges = Mapping[str, tuple[float, float] | list[Any]]  # a space, as the user writes it
+Point = Iterable[float]  # a place from 0 to 1 for each setting that is free
 EDGE = 0.05  # the share of a range, at either end, that counts as its edge
 
 
@@ -33,7 +35,7 @@ class LogRange:
     def centred(self, place: float) -> float:
         return place
 
-    def edge(self, place: float) -> str | None:
+    def edge(self, place: float) -> Edge | None:
         return "lowest" if place < EDGE else "highest" if place > 1 - EDGE else None
 
     def others(self, place: float) -> list[Any]:
@@ -61,11 +63,12 @@ class Choice:
     def centred(self, place: float) -> float:
         return (self._index(place) + 0.5) / len(self.values)
 
-    def edge(self, place: float) -> str | None:
+    def edge(self, place: float) -> Edge | None:
         """Only three or more numbers have an inside and an edge."""
         if len(self.values) < 3 or not all(isinstance(v, numbers.Real) for v in self.values):
             return None
-        return {min(self.values): "lowest", max(self.values): "highest"}.get(self.at(place))
+        ends: dict[float, Edge] = {min(self.values): "lowest", max(self.values): "highest"}
+        return ends.get(self.at(place))
 
     def others(self, place: float) -> list[Any]:
         return [value for index, value in enumerate(self.values) if index != self._index(place)]
@@ -87,7 +90,7 @@ def _dimension(name: str, values: Any) -> LogRange | Choice:
     return LogRange(low, high)
 
 
-def in_words(space: Mapping[str, Any]) -> str:
+def in_words(space: Ranges) -> str:
     def words(values: Any) -> str:
         if isinstance(values, tuple):
             return "from {:g} to {:g}".format(*values)
@@ -97,7 +100,7 @@ def in_words(space: Mapping[str, Any]) -> str:
 
 
 class Space:
-    def __init__(self, name: str, space: Any) -> None:
+    def __init__(self, name: str, space: Ranges) -> None:
         """`name` is what an error calls the argument."""
         if not isinstance(space, Mapping) or not all(isinstance(key, str) for key in space):
             raise TypeError(f'{name} must map names to ranges, as in {{"lr": (0.001, 1)}}')
@@ -110,44 +113,36 @@ class Space:
             for value in space[key]:
                 _checks.number(f"{name}[{key!r}]", value)
         self.free = {key: found for key, found in self.dimensions.items() if found.size > 1}
+        self.size = math.prod(found.size for found in self.free.values())
 
-    def __len__(self) -> int:
-        return len(self.free)
+    def _along(self, point: Point) -> Iterator[tuple[str, LogRange | Choice, float]]:
+        return zip(self.free, self.free.values(), map(float, point), strict=True)
 
-    @property
-    def size(self) -> int:
-        return math.prod(found.size for found in self.free.values())
-
-    def identity(self, point: np.ndarray) -> tuple[float, ...]:
-        """Equal for two points exactly when they give the same settings."""
-        return tuple(
-            found.centred(place) if isinstance(found, Choice) else found.at(place)
-            for found, place in zip(self.free.values(), point.tolist(), strict=True)
-        )
-
-    def others(self, key: str, point: np.ndarray) -> list[Any]:
-        """A setting's other choices, or the far end of its range."""
-        return self.free[key].others(point[list(self.free).index(key)])
-
-    def extremes(self) -> Iterator[dict[str, Any]]:
-        """Settings that between them hold every choice and both ends of every range."""
-        corner = np.zeros(len(self))
-        yield self.at(corner)
-        for key in self.free:
-            yield from ({**self.at(corner), key: other} for other in self.others(key, corner))
-
-    def at(self, point: np.ndarray) -> dict[str, Any]:
-        places = dict(zip(self.free, point.tolist(), strict=True))
-        settings = {key: found.at(places.get(key, 0)) for key, found in self.dimensions.items()}
+    def at(self, point: Point) -> Settings:
+        settings = {key: found.at(0) for key, found in self.dimensions.items()}
+        settings |= {key: found.at(place) for key, found, place in self._along(point)}
         if STEP in settings:
             settings["lr"] = rounded(settings[STEP] / settings["clip"])
         return settings
 
-    def centred(self, point: np.ndarray) -> np.ndarray:
+    def centred(self, point: Point) -> tuple[float, ...]:
         """The point with each choice moved to the middle of its cell."""
-        pairs = zip(self.free.values(), point, strict=True)
-        return np.array([found.centred(place) for found, place in pairs])
+        return tuple(found.centred(place) for _, found, place in self._along(point))
 
-    def edges(self, point: np.ndarray) -> dict[str, str]:
-        pairs = zip(self.free.items(), point, strict=True)
-        return {key: edge for (key, found), place in pairs if (edge := found.edge(place))}
+    def identity(self, point: Point) -> tuple[float, ...]:
+        """Equal for two centred points exactly when they give the same settings."""
+        return tuple(x if isinstance(d, Choice) else d.at(x) for _, d, x in self._along(point))
+
+    def edges(self, point: Point) -> dict[str, Edge]:
+        return {key: edge for key, found, x in self._along(point) if (edge := found.edge(x))}
+
+    def alternatives(self, point: Point) -> dict[str, list[Any]]:
+        """Each setting's other choices, or the far end of its range."""
+        return {key: found.others(place) for key, found, place in self._along(point)}
+
+    def extremes(self) -> Iterator[Settings]:
+        """Settings that between them hold every choice and both ends of every range."""
+        corner = [0.0] * len(self.free)
+        yield self.at(corner)
+        for key, others in self.alternatives(corner).items():
+            yield from ({**self.at(corner), key: other} for other in others)

@@ -1,12 +1,10 @@
-"""What every search shares: how trials are scored and ranked, and how far to trust the winner."""
+"""How trials are scored and ranked, and how far to trust the winner."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 import xarray as xr
-
-from lintrans.sweeps.plumbing import Executor, Failure, Job
 
 RESAMPLED_SEARCHES, UNLUCKY = 4000, 0.9
 CRITERIA = {
@@ -22,11 +20,12 @@ def running_median(loss: xr.DataArray) -> xr.DataArray:
     It is infinite before the window has filled and after a divergence.
     """
     window = max(1, min(50, loss.sizes["step"] // 20))
-    ranked = loss.fillna(np.inf).clip(max=1e300).transpose(..., "step")
+    ranked = loss.where(np.isfinite(loss), 1e300).clip(max=1e300).transpose(..., "step")
     values = ranked.values.reshape(-1, loss.sizes["step"])
-    medians = xr.DataArray(values.T).to_pandas().rolling(window).median().to_numpy().T  # type: ignore[arg-type]
-    smooth = ranked.copy(data=medians.reshape(ranked.shape))
-    return smooth.where((smooth < 1e299) & loss.notnull(), np.inf)
+    medians = pd.DataFrame(values.T).rolling(window).median().to_numpy().T
+    has_ended = np.logical_and.accumulate(values[:, ::-1] == 1e300, axis=1)[:, ::-1]
+    smooth = np.where((medians < 1e299) & ~has_ended, medians, np.inf)
+    return ranked.copy(data=smooth.reshape(ranked.shape)).where(loss.notnull(), np.inf)
 
 
 def _average(values: np.ndarray) -> float:
@@ -55,40 +54,30 @@ def rounded(rate: float) -> float:
 def as_diverged(steps: int) -> xr.Dataset:
     """What stands for a run that raised an exception."""
     scores = {"mean_loss": np.inf, "typical_loss": np.inf, "diverged_at": 0.0, "skipped": 0}
-    return xr.Dataset({"loss": ("step", np.full(steps, np.nan)), **scores}, {"step": range(steps)})
+    curves = dict.fromkeys(["loss", "grad_norm"], ("step", np.full(steps, np.inf)))
+    return xr.Dataset({**curves, **scores}, {"step": range(steps)})
 
 
 def clipped_share(run: xr.Dataset, clip: float | xr.DataArray) -> xr.DataArray:
     """The share of a run's steps on which the gradient's norm was above the clip."""
-    norms = run["grad_norm"]
+    norms = run["grad_norm"].where(~(run["step"] >= run["diverged_at"]))
     return (norms > clip).sum("step") / norms.notnull().sum("step").clip(min=1)
 
 
-def run_trials(
-    execute: Executor, jobs: list[Job], criterion: str, failures: Mapping[str, list[Failure]]
-) -> list[xr.Dataset]:
-    """Each job's scores. An exception counts as a divergence, and is added to `failures`."""
-    scored = []
-    for job, run in zip(jobs, execute(jobs, "tune"), strict=True):
-        if isinstance(run, Failure):
-            failures[job.labels["optimizer"]].append(run)
-            run, clipped = as_diverged(job.recipe.steps), 0.0
-        else:
-            clipped = float(clipped_share(run, job.recipe.clip or np.inf))
-        kept = run[["mean_loss", "typical_loss", "diverged_at", "skipped"]]
-        scored.append(kept.assign(score=score(run, criterion), clipped_share=clipped))
-    return scored
+def overall(scores: xr.DataArray) -> np.ndarray:
+    """Each trial's average over its seeds; infinite if it diverged on any."""
+
+    def of_trial(values: np.ndarray) -> float:
+        return _average(values) if np.isfinite(values).all() else math.inf
+
+    return np.apply_along_axis(of_trial, scores.dims.index("seed"), scores.values)
 
 
-def _scores(tuning: xr.Dataset) -> np.ndarray:
+def _scores(tuning: xr.Dataset) -> xr.DataArray:
     """Over optimizer, trial and seed, with a grid's axes folded into its trials."""
     scores = tuning["score"].transpose("optimizer", "trial", ..., "seed")
-    return scores.values.reshape(scores.sizes["optimizer"], -1, scores.sizes["seed"])
-
-
-def _overall(scores: np.ndarray) -> float:
-    diverged, average = rank(scores)
-    return math.inf if diverged else average
+    folded = scores.values.reshape(scores.sizes["optimizer"], -1, scores.sizes["seed"])
+    return xr.DataArray(folded, dims=["optimizer", "trial", "seed"])
 
 
 def best_so_far(tuning: xr.Dataset) -> xr.DataArray:
@@ -96,9 +85,9 @@ def best_so_far(tuning: xr.Dataset) -> xr.DataArray:
 
     It is infinite until some trial has finished on every tuning seed.
     """
-    overall = np.apply_along_axis(_overall, -1, _scores(tuning))
-    coords = {"optimizer": tuning["optimizer"].values, "trials": np.arange(overall.shape[1]) + 1}
-    return xr.DataArray(np.minimum.accumulate(overall, axis=1), coords)
+    best = np.minimum.accumulate(overall(_scores(tuning)), axis=1)
+    coords = {"optimizer": tuning["optimizer"].values, "trials": np.arange(best.shape[1]) + 1}
+    return xr.DataArray(best, coords)
 
 
 def luck(tuning: xr.Dataset) -> xr.Dataset:
@@ -108,9 +97,8 @@ def luck(tuning: xr.Dataset) -> xr.Dataset:
     all the seeds. ``unlucky`` is the 90th percentile. It cannot see a region that was never tried.
     """
     best, unlucky = [], []
-    for scores in _scores(tuning):
+    for scores, average in zip(_scores(tuning).values, overall(_scores(tuning)), strict=True):
         rng, (trials, seeds) = np.random.default_rng(0), scores.shape
-        overall = np.apply_along_axis(_overall, -1, scores)
         ranks: dict[bytes, list[tuple[int, float]]] = {}
         winners = []
         for _ in range(RESAMPLED_SEARCHES):
@@ -118,7 +106,7 @@ def luck(tuning: xr.Dataset) -> xr.Dataset:
             if (key := drawn.tobytes()) not in ranks:
                 ranks[key] = [rank(row) for row in scores[:, drawn]]
             winners.append(min(rng.integers(trials, size=trials), key=ranks[key].__getitem__))
-        best.append(overall.min())
-        unlucky.append(np.quantile(overall[winners], UNLUCKY, method="nearest"))
+        best.append(average.min())
+        unlucky.append(np.quantile(average[winners], UNLUCKY, method="nearest"))
     variables = {"best": ("optimizer", best), "unlucky": ("optimizer", unlucky)}
     return xr.Dataset(variables, {"optimizer": tuning["optimizer"].values})

@@ -1,6 +1,7 @@
 """`lintrans benchmark`, on a small protocol whose baselines are made as the study makes them."""
 
 import csv
+import itertools
 import re
 import sys
 from functools import partial
@@ -13,7 +14,7 @@ import xarray as xr
 
 import lintrans as lt
 from lintrans import studies
-from lintrans.benchmarking import protocol, report
+from lintrans.benchmarking import protocol
 from lintrans.benchmarking.entry import offer
 from lintrans.benchmarking.standing import Standing
 from lintrans.cli import main
@@ -102,7 +103,7 @@ def folder(stored, tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_page(monkeypatch):
-    monkeypatch.setattr(report, "to_html", lambda *arguments: "")
+    monkeypatch.setattr("lintrans.benchmarking.figures.draw", lambda *arguments: [])
 
 
 def command(*words):
@@ -117,16 +118,36 @@ def test_a_baseline_gets_its_stored_row_under_a_name_of_its_own():
     assert "budget was the same" in result.budget
 
 
+def offered(optimizer, **space):
+    return offer("mine", optimizer, protocol.task(Plane(), 500, 16), space, False)
+
+
+def test_a_slow_third_beta_spans_a_tenth_of_the_run():
+    def three(params, lr, betas=(0.9, 0.999, 0.9999)): ...
+
+    entry = offered(three)
+    assert entry.space["betas"] == [(first, 0.95, 0.98) for first in (0.8, 0.9, 0.95)]
+    assert "since 0.9999 is too slow" in entry.notes[1]
+    quick = offered(partial(three, betas=[0.98, 0.92, 0.99]))
+    assert (quick.space["betas"][0], quick.notes) == ((0.8, 0.92, 0.99), ())
+
+
+def test_a_weight_decay_that_the_baselines_lack_is_named():
+    assert "weight_decay=0.01" in offered(torch.optim.AdamW).notes[0]
+    assert "weight_decay" not in str(offered(torch.optim.AdamW, weight_decay=[0.0]).notes)
+    assert "weight_decay" not in str(offered(torch.optim.Adam).notes)
+
+
 def test_a_slow_second_beta_becomes_the_baselines_unless_the_user_sets_it():
     def slow(params, lr, decay=0.999): ...
 
-    entry = offer(torch.optim.Adam, {}, False)
+    entry = offered(torch.optim.Adam)
     assert entry.space == protocol.default_space(partial(lt.adam, betas=(0.9, 0.95)))
     assert "since 0.999 is too slow" in entry.notes[0]
-    own = offer(torch.optim.Adam, {"betas": [(0.9, 0.999)]}, False)
+    own = offered(torch.optim.Adam, betas=[(0.9, 0.999)])
     assert (own.space["betas"], own.notes) == ([(0.9, 0.999)], ())
-    assert "decay=0.999 was not tuned" in offer(slow, {}, False).notes[0]
-    assert offer(slow, {"decay": [0.9]}, False).notes == ()
+    assert "decay=0.999 was not tuned" in offered(slow).notes[0]
+    assert offered(slow, decay=[0.9]).notes == ()
 
 
 def test_the_command_writes_a_table_and_a_page_in_which_a_name_stays_text(folder, capsys):
@@ -177,6 +198,7 @@ def test_ctrl_c_keeps_the_runs_and_an_edit_does_not(folder, no_page, capsys):
         ("my_file.py:Divides", "Divides diverges within 12 steps, even at .* 1e-09"),
         ("my_file.py:Mine --out my_file.py", "--out 'my_file.py' cannot be written"),
         ("my_file.py:Mine --trials 0", "trials must be at least 1"),
+        ("my_file.py:Mine --trials 1000000000", "trials must be at most"),
         ("my_file.py:Mine --name=", "name must be some printable text"),
         ("my_file.py:Mine --space my_file.py:number", "--space must be a dict"),
         ("my_file.py:Mine --space {'lr':0.1}", r"space\['lr'\] must be a range"),
@@ -196,6 +218,12 @@ class SecondOrder(torch.optim.SGD):
     def step(self, closure=None):
         weight = self.param_groups[0]["params"][0]
         torch.autograd.grad(weight.grad.sum(), weight)
+        super().step()
+
+
+class Asserts(torch.optim.SGD):
+    def step(self):
+        assert self.param_groups[0]["params"][0].grad.requires_grad
         super().step()
 
 
@@ -234,15 +262,75 @@ class NoRate(OwnRate):
     [
         (NeedsClosure, "Trials: 2"),
         (SecondOrder, "fails without the gradient's graph"),
+        (Asserts, "fails without the gradient's graph"),
         (only_matrices, "hidden matrices only"),
         (OwnRate, "the same without the schedule"),
-        (NoRate, "Trials: 1.*did not share their schedule.*takes no learning rate"),
+        (NoRate, "Trials: 1.*did not share their schedule.*takes no learning rate.*no schedule"),
     ],
 )
 def test_an_unusual_optimizer_learns_and_the_report_says_what_was_allowed(optimizer, said):
     result = lt.benchmark(optimizer, trials=2, space={"lr": (0.1, 0.3)}, **ALONE)
     assert result.to_pandas().loc["Still", "yours_is"] == "better"
     assert re.search(said, " ".join(repr(result).split()))
+
+
+class TwoAtMost(torch.optim.SGD):
+    """It would run on the hidden matrix alone, but no weight's shape is at fault."""
+
+    def step(self):
+        if len(self.param_groups[0]["params"]) > 2:
+            raise IndexError("its own bug")
+        super().step()
+
+
+class OneShape(torch.optim.SGD):
+    def step(self):
+        if len({weight.shape for weight in self.param_groups[0]["params"]}) > 1:
+            raise IndexError("its own bug")
+        super().step()
+
+
+class FailsAtFirst(torch.optim.SGD):
+    """Any allowance would seem to mend it."""
+
+    calls = itertools.count()
+
+    def step(self):
+        if next(self.calls) < 3:
+            raise IndexError("its own bug")
+        super().step()
+
+
+def rate_by_another_name(params, alpha):
+    raise TypeError("its own bug")
+
+
+@pytest.mark.parametrize("optimizer", [TwoAtMost, OneShape, FailsAtFirst, rate_by_another_name])
+def test_a_crash_with_another_cause_earns_no_allowance(optimizer):
+    with pytest.raises((TypeError, ValueError), match="its own bug"):
+        lt.benchmark(optimizer, trials=2, **ALONE)
+
+
+def test_saving_never_replaces_a_users_file(folder, no_page):
+    result = lt.benchmark(lt.sgd, trials=1, **ALONE)
+    (folder / "table.csv").write_text("mine")
+    with pytest.raises(ValueError, match=r"holds your own table\.csv"):
+        result.save(".")
+    with pytest.raises(ValueError, match=r"holds your own table\.csv"):
+        lt.benchmark(lt.sgd, out=folder, **ALONE)
+    assert (folder / "table.csv").read_text() == "mine" and not (folder / "runs").exists()
+
+
+def test_a_range_is_not_moved_to_rates_that_the_optimizer_refuses():
+    def picky(params, lr):
+        if lr > 1:
+            raise ValueError("too high")
+        return lt.adam(params, 1e-3 * lr)
+
+    result = lt.benchmark(picky, **ALONE)
+    tried = result.comparisons["plane"].tuning["lr"]
+    assert result.comparisons["plane"].rates["picky"] == tried.max() <= 1
+    assert "budget was the same" in result.budget and "too high" not in str(result.notes)
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1e4])
@@ -282,6 +370,6 @@ def test_places_ties_and_records_of_scores_made_by_hand(stored):
     standing = Standing(runs, stored["tuning"], AGREEMENT)
     assert standing.table["place"].to_dict() == {"Still": 1, "Adam": 2, "SGD": 2}
     assert standing.table["ties"].to_dict() == {"Still": "", "Adam": "SGD", "SGD": "Adam"}
-    assert standing.ratio("Adam", "Still") == (4, 4, 4)
+    assert standing.ratios["Adam", "Still"] == (4, 4, 4)
     sizes = {0.1: "large", 0.6: "small", 2: "small", 2.1: "large", np.inf: "large", 1: ""}
-    assert {r: standing.track_record(Interval(r, r, r))["size"] for r in sizes} == sizes
+    assert {r: standing.track_record(Interval(r, r, r)).size for r in sizes} == sizes

@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+import warnings
 from functools import partial
 from html.parser import HTMLParser
 
@@ -14,7 +15,9 @@ import torch
 import xarray as xr
 
 import lintrans as lt
-from lintrans.cli import main, report
+from lintrans.cli import main
+from lintrans.sweeps.reporting.drawing import ReportFigure
+from lintrans.sweeps.result import FILES, save
 
 SMALL = "--steps 8 --batch-size 16 --seeds 2 --tuning-seeds 1 --lrs 0.01 0.1 --workers 1 --quiet"
 MY_FILE = """
@@ -50,7 +53,7 @@ def broken(params, lr):
     raise KeyError("first line\\nsecond line")
 
 number = 3
-Lionβ = MyOptimizer
+Lionβ = 优化器 = MyOptimizer
 SPACES = {"Adam": {"lr": (0.001, 0.1), "betas": [(0.5, 0.6), (0.7, 0.8)]}}
 """
 
@@ -69,8 +72,9 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def no_figures(monkeypatch):
     """They are slow, and one test draws them."""
-    monkeypatch.setattr(report, "to_html", lambda result: "")
-    monkeypatch.setattr(report, "to_pdf", lambda result: b"")
+    monkeypatch.setattr(
+        "lintrans.sweeps.reporting.figure.draw", lambda summary: ReportFigure((1, 1))
+    )
 
 
 def command(words):
@@ -165,18 +169,58 @@ def test_a_console_that_lacks_a_letter_still_gets_the_table(no_figures, monkeypa
     assert "Lionβ" in pd.read_csv("Ωut/table.csv", index_col=0).index
 
 
-def test_names_stay_text_in_html_and_in_a_spreadsheet():
+def test_names_stay_text_in_html_and_in_a_spreadsheet(folder):
     names = ["<script>a()</script>", '=1+1,"x"', "@A", "-1", "007", r"_$\oops$ & é", "x" * 90]
     options = {"steps": 2, "batch_size": 4, "eval_samples": 10, "workers": 1, "widen": 0}
     optimizers = dict.fromkeys(names, lt.sgd)
     result = lt.compare(
         lt.Regression(), optimizers, lrs=[0.1, 1], refine=0, tuning_seeds=[9], seeds=[0], **options
     )
-    page = Page(report.to_html(result))
+    save(result, folder)
+    page = Page((folder / "report.html").read_text("utf-8"))
     assert "script" not in page.tags
     assert set(names) <= set(page.text)
-    cells = [row[0] for row in csv.reader(io.StringIO(report.to_csv(result)))][1:]
+    with open("table.csv", encoding="utf-8-sig", newline="") as file:
+        cells = [row["optimizer"] for row in csv.DictReader(file)]
     assert cells == [*(f"'{name}" for name in names[:-1]), names[-1]]
+
+
+def test_out_replaces_only_what_the_command_wrote(folder, no_figures, capsys):
+    own = folder / "table.tex"
+    own.write_text("mine")
+    assert command(f"compare --out . {SMALL}") == 1
+    assert "--out '.' holds your own table.tex" in capsys.readouterr().err
+    assert own.read_text() == "mine" and not (folder / "runs").exists()
+
+    own.unlink()
+    assert command(f"compare --out . {SMALL}") == command(f"compare --out . {SMALL}") == 0
+    own.write_text("edited")
+    assert command(f"compare --out . {SMALL}") == 1
+    assert own.read_text() == "edited"
+
+
+def test_a_folder_that_the_command_made_is_its_own_even_without_a_record(folder, no_figures):
+    assert command(f"compare {SMALL}") == 0
+    (folder / "comparison/table.tex").write_text("damaged")
+    assert command(f"compare {SMALL}") == 0
+    assert "booktabs" in (folder / "comparison/table.tex").read_text("utf-8")
+    (folder / "comparison/.lintrans").unlink()
+    assert command(f"compare {SMALL}") == 0
+
+
+def test_a_file_that_cannot_be_written_does_not_cost_the_others(folder, no_figures, capsys):
+    assert command("compare --steps 0") == 1  # it makes the folder
+    (folder / "comparison/results.nc").mkdir()
+    assert command(f"compare {SMALL}") == 1
+    assert "every file was written except results.nc" in capsys.readouterr().err
+    assert all((folder / "comparison" / name).is_file() for name in FILES[1:])
+
+
+def test_a_chinese_name_gives_one_warning(capsys):
+    with warnings.catch_warnings(action="always"):
+        assert command(f"compare my_file.py:优化器 {SMALL}") == 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("lintrans: warning: the figure's font lacks")
 
 
 @pytest.mark.parametrize(
@@ -201,6 +245,7 @@ def test_names_stay_text_in_html_and_in_a_spreadsheet():
         ("compare --tuning-seeds 10000000", "seeds is too large"),
         ("compare --warmup 2000", "warmup must be below steps"),
         ("compare --trials 0", "trials"),
+        ("compare --trials 1000000000", "trials must be at most"),
         ("compare --trials 4 --lrs 1 2", "--lrs cannot go with"),
         ("compare --search-seed 1", "needs --trials"),
         ("compare --spaces spaces.json", "takes FILE.py:NAME"),

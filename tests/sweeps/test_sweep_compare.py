@@ -63,7 +63,7 @@ def test_it_says_when_the_best_rate_is_still_at_the_edge():
     result = lt.compare(Bowl(), {"GD": partial(Descent, gain=1e-4)}, lrs=[1, 2], **SMALL)
     assert result.rates == {"GD": 2 * 4**3}
     assert result.to_pandas()["at_edge"].all()
-    assert "still at the edge" in repr(result)
+    assert result.notes == ["GD's best trial is at the edge of its space: lr highest."]
 
 
 def test_widening_may_pass_the_rates_that_an_optimizer_accepts():
@@ -170,6 +170,8 @@ def test_symptoms_join_the_table_and_the_plot():
         ({"criterion": "median"}, "criterion"),
         ({"seeds": [100]}, "overlap"),
         ({"lrs": [0.1]}, "lrs"),
+        ({"refine": 10**9}, "refine must be at most|too large"),
+        ({"widen": 10**9}, "widen must be at most|too large"),
         ({"axes": {"curvature": [1, 2]}}, "change the task"),
         ({"symptoms": "yes"}, "symptoms"),
     ],

@@ -10,7 +10,7 @@ import xarray as xr
 from toys import QUICK, Bowl, Descent, Fragile
 
 import lintrans as lt
-from lintrans.sweeps.tuning import best_so_far, luck
+from lintrans.sweeps.tuning import best_so_far, luck, running_median
 
 SMALL = QUICK | {"tuning_seeds": [100], "seeds": [0, 1]}
 UNCLIPPED = SMALL | {"clip": None}
@@ -91,7 +91,7 @@ def test_it_warns_of_settings_that_change_nothing():
     ]
     axes = {"ignored": [1, 2], "gain": [1.0, 2.0]}
     notes = lt.compare(Bowl(), {"GD": careless}, lrs=[0.1, 1, 9], axes=axes, **UNCLIPPED).notes
-    assert notes == ["GD's ignored changes nothing: all values give the same scores."]
+    assert notes == ["GD's ignored changes nothing: other values give the same run."]
 
 
 def test_exceptions_count_as_divergence_unless_nothing_runs():
@@ -143,6 +143,13 @@ def table(scores):
 def test_the_best_so_far_waits_for_a_trial_that_finishes():
     found = best_so_far(table([[1, math.inf], [2, 8], [9, 9], [1, 4]]))
     np.testing.assert_allclose(found.sel(optimizer="A"), [math.inf, 4, 4, 2])
+
+
+@pytest.mark.parametrize("lost", [math.nan, math.inf])
+def test_the_running_median_is_infinite_from_a_divergence_on(lost):
+    loss = xr.DataArray([*range(90), *[lost] * 10], dims="step")  # its window is 5 steps
+    expected = [*[math.inf] * 4, *range(2, 88), *[math.inf] * 10]
+    assert running_median(loss).values.tolist() == expected
 
 
 def test_luck_matches_the_chance_of_missing_the_best_trials():

@@ -3,6 +3,7 @@
 import io
 import itertools
 import math
+import pickle
 import shutil
 import subprocess
 from dataclasses import replace
@@ -75,10 +76,25 @@ def test_a_joint_search_reports_its_choices_edges_and_progress():
     np.testing.assert_allclose(ax.lines[0].get_ydata(), np.minimum.accumulate(scores.values[:, 0]))
 
 
-def test_a_comparison_made_from_its_data_alone_has_the_same_table(named):
-    rebuilt = lt.Comparison(named.tuning, named.runs, "typical", NAMES[0], None, {}, [])
-    assert rebuilt.to_pandas().equals(named.to_pandas())
-    assert "speed-up" in rebuilt._repr_html_()
+@pytest.mark.parametrize("name", ["β", "two words, highest", "ratio", "loss", "step", "round"])
+def test_a_setting_may_have_any_name(name):
+    def descent(params, lr, **settings):
+        return Descent(params, lr, settings[name])
+
+    gains, rates = [1.0, 3.0], [0.01, 0.05, 0.1]
+    grid = FIXED | {"lrs": rates, "axes": {name: gains}}
+    joint = SMALL | {"spaces": {"GD": {"lr": rates, name: gains}}, "trials": 6}
+    for search in (grid, joint):
+        result = lt.compare(Bowl(), {"GD": descent}, **search)
+        assert result.chosen == {"GD": {"lr": 0.1, name: 3}}
+        row = result.to_pandas().loc["GD"]
+        assert (row.iloc[1], row["ratio"], row["diverged"]) == (3, 1, 0)
+        assert repr(result).split("\n\n")[1].split("\n")[1].split()[1:4] == ["0.1", "(edge)", "3"]
+
+
+def test_a_result_survives_pickling_under_a_schedule_of_the_users():
+    result = lt.compare(Bowl(), {"GD": Descent}, lrs=[0.1, 1], schedule=lambda step: 1, **FIXED)
+    assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
 
 
 def test_names_stay_text_in_latex(named):

@@ -1,1 +1,1 @@
-"""How a comparison is shown: its numbers, tables, LaTeX and figure."""
+"""The one report, its drawing and its folder; and the sections that a comparison gives it."""

@@ -2,63 +2,73 @@
 
 import inspect
 import numbers
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from lintrans.optimizers import OptimizerFactory, sgd
+from lintrans.optimizers import OptimizerFactory, Schedule, sgd
+from lintrans.problems import Problem
 from lintrans.sweeps.design import label
-from lintrans.sweeps.plumbing import Job, describe, run_group
+from lintrans.sweeps.joint import Joint
+from lintrans.sweeps.plumbing import Job, run_group
+from lintrans.sweeps.search import Edge, Strategy
 from lintrans.training.recipe import Recipe
 
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    definitions: dict[str, str] = field(default_factory=dict)  # what each optimizer's name means
-    options: dict[str, Any] = field(default_factory=dict)  # for training, where not tuned
-    decays: bool = False  # whether any reported run's learning rate does
-    loss_unit: str | None = None
-    untrained: xr.Dataset | None = None  # held-out scores of the initial weights, by tuning seed
+    is_joint: bool
+    searched: list[str]  # the settings that any optimizer tuned, starting with lr
+    edges: dict[str, dict[str, Edge]]  # by optimizer and setting
+    definitions: dict[str, str]  # what each optimizer's name means
+    options: dict[str, Any]  # for training, where not tuned
+    decays: bool  # whether any reported run's learning rate does
+    loss_unit: str | None
+    untrained: xr.Dataset | None  # held-out scores of the initial weights, by tuning seed
 
 
-def loss_unit(problem: Any) -> str | None:
+def context_of(strategy: Strategy, reported: list[Job], tuning: xr.Dataset) -> Context:
+    """`reported` holds one job for each optimizer."""
+    design = strategy.design
+    chosen = {name: strategy.chosen(name) for name in design.names}
+    options = vars(Recipe(**design.options))
+    if not isinstance(options["schedule"], Schedule | None):  # a result must survive pickling
+        options["schedule"] = label(options["schedule"])
+    return Context(
+        isinstance(strategy, Joint),
+        strategy.searched,
+        {name: strategy.edges(name) for name in chosen},
+        {name: _definition(design.optimizers[name], chosen[name]) for name in chosen},
+        {k: v for k, v in options.items() if not all(k in tuned for tuned in chosen.values())},
+        any(_decays(job.recipe) for job in reported),
+        loss_unit(design.problem),
+        _untrained(reported[0], tuning),
+    )
+
+
+def loss_unit(problem: Problem) -> str | None:
     unit = getattr(problem, "loss_unit", None)
     if unit is not None and not isinstance(unit, str):
         raise TypeError(f'a problem\'s loss_unit must be text, such as "nats", not {unit!r}')
     return unit or None
 
 
-def context_of(
-    reported: list[Job],
-    tuning: xr.Dataset,
-    optimizers: Mapping[str, OptimizerFactory],
-    chosen: Mapping[str, Mapping[str, Any]],
-    recipe: Recipe,
-) -> Context:
-    return Context(
-        {name: _definition(factory, chosen[name]) for name, factory in optimizers.items()},
-        {
-            k: describe(v)
-            for k, v in vars(recipe).items()
-            if any(k not in c for c in chosen.values())
-        },
-        any(_decays(job.recipe) for job in reported if job.seed == reported[0].seed),
-        loss_unit(reported[0].problem),
-        _untrained(reported[0], tuning),
-    )
+def defaults_of(factory: OptimizerFactory) -> dict[str, Any]:
+    """Each argument's default, or `inspect.Parameter.empty`."""
+    try:
+        return {key: p.default for key, p in inspect.signature(factory).parameters.items()}
+    except (TypeError, ValueError):  # compiled code may have no signature
+        return {}
 
 
-def _definition(factory: Any, tuned: Collection[str]) -> str:
+def _definition(factory: OptimizerFactory, tuned: Collection[str]) -> str:
     """Its name, with the numbers that it has by default and the keywords that it was given."""
     given = factory.keywords if isinstance(factory, partial) else {}
-    try:
-        defaults = {key: p.default for key, p in inspect.signature(factory).parameters.items()}
-    except (TypeError, ValueError):  # compiled code may have no signature
-        defaults = {}
+    defaults = defaults_of(factory)
     shown = {k: v for k, v in defaults.items() if isinstance(v, numbers.Real | tuple) and v}
     keywords = [
         f"{key} as tuned" if key in tuned else f"{key}={label(value)}"
@@ -83,9 +93,7 @@ def _decays(recipe: Recipe) -> bool:
 
 def _untrained(job: Job, tuning: xr.Dataset) -> xr.Dataset | None:
     """One step too small to move a weight, scored on the examples that the trials were."""
-    finished = (tuning["score"] < np.inf).any(
-        [dim for dim in tuning["score"].dims if dim != "seed"]
-    )
+    finished = (tuning["score"] < np.inf).any(tuning["score"].dims[:-1])
     recipe = replace(job.recipe, steps=1, snapshots=(), schedule=None)
     still = replace(job, optimizer=sgd, lr=1e-30, recipe=recipe, measure=None)
     scores = []

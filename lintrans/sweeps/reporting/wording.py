@@ -1,97 +1,36 @@
 """A comparison in words: tables of text, and the paragraphs that explain them."""
 
 import math
-import re
-from typing import Any
+from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
+from lintrans.optimizers import Schedule
 from lintrans.statistics import Interval
-from lintrans.sweeps.reporting.summary import (
-    SYMPTOMS,
-    WORKING_FACTOR,
-    WORKING_SHARE,
-    WORKING_SHARE_WITH_UNIT,
-    Summary,
-)
+from lintrans.sweeps.design import label
+from lintrans.sweeps.reporting.report import Section
+from lintrans.sweeps.reporting.summary import SYMPTOMS, WORKING_FACTOR, Summary, bounds_of
+from lintrans.sweeps.search import Settings, coordinate
 from lintrans.sweeps.tuning import CRITERIA, UNLUCKY
 
 ENOUGH_SEEDS = 6  # the range of five values misses their median one time in 16
-_SCHEDULE = re.compile(r"Schedule\(steps=(\d+), warmup=(\d+), decay='(\w+)'\)")
+_DIGITS = "{:.3g}".format
 
 
-def tables(summary: Summary) -> list[pd.DataFrame]:
+def section(summary: Summary, chosen: Mapping[str, Settings], notes: list[str]) -> Section:
     """The result and the tuned settings; then a joint search's progress, and any symptoms."""
-    kinds = [_result, _settings]
-    kinds += [_progress] if summary.is_joint else []
-    kinds += [_symptoms] if summary.symptoms else []
-    rows = summary.table.to_dict("index")
-    return [
-        pd.DataFrame([kind(summary, name, rows[name]) for name in summary.names], summary.names)
-        for kind in kinds
-    ]
-
-
-def _interval(row: dict[Any, Any], column: str, spec: str = ".3g") -> str:
-    return format(Interval(row[column], row[f"{column}_low"], row[f"{column}_high"]), spec)
-
-
-def _result(summary: Summary, name: str, row: dict[Any, Any]) -> dict[str, str]:
-    unit, is_reference = summary.context.loss_unit, name == summary.reference
-    gap = summary.gap + (f" ({unit})" if unit else "")
-    spec = ".3f" if unit and 0.01 < summary.table["difference"].abs().max() < 1000 else ".3g"
-    return {
-        "speed-up": "1" if is_reference else _interval(row, "speed_up"),
-        gap: f"{row[summary.gap]:g}" if is_reference else _interval(row, summary.gap, spec),
-        "typical loss": f"{row['typical_loss']:.3g}",
-        "mean loss": f"{row['mean_loss']:.3g}",
-        "diverged": "{diverged} of {seeds}".format(**row),
-    }
-
-
-def _setting(summary: Summary, name: str, value: Any) -> str:
-    if value == "" or (isinstance(value, float) and math.isnan(value)):
-        return "-"
-    if name == "schedule" and str(value) == "None":
-        return "constant"
-    found = _SCHEDULE.fullmatch(str(value))
-    if found and int(found[1]) == summary.runs.sizes["step"]:
-        return found[3].replace("none", "constant") + (
-            f" after a warm-up of {found[2]}" if int(found[2]) else ""
-        )
-    return f"{value:g}" if isinstance(value, float) else str(value)
-
-
-def _settings(summary: Summary, name: str, row: dict[Any, Any]) -> dict[str, str]:
-    cells = {"lr": f"{row['lr']:.3g}"}
-    cells |= {setting: _setting(summary, setting, row[setting]) for setting in summary.tuned}
-    edges = row["edges"] if summary.is_joint else "lr" * row["at_edge"]
-    for edge in filter(None, edges.split(", ")):
-        cells[edge.split()[0]] += " (edge)"
-    cells = {"learning rate": cells.pop("lr"), **cells}
-    if not summary.is_joint:
-        low, high = row["lowest_working_lr"], row["highest_working_lr"]
-        upper = "only" if low == high else f"to {high:.3g}"
-        cells["working range"] = "none" if math.isnan(low) else f"{low:.3g} {upper}"
-    steps = row["steps_to_target"]
-    cells["steps to target"] = {"inf": "never", "nan": "-"}.get(str(steps), f"{steps:.0f}")
-    return cells
-
-
-def _progress(summary: Summary, name: str, row: dict[Any, Any]) -> dict[str, str]:
-    best = summary.best_so_far.sel(optimizer=name)
-    counts = [math.ceil(summary.trials * quarter / 4) for quarter in (1, 2, 3, 4)]
-    cells = {f"best of {count}": f"{float(best.sel(trials=count)):.3g}" for count in counts}
-    return cells | {"if unlucky": f"{row['unlucky_score']:.3g}"}
-
-
-def _symptoms(summary: Summary, name: str, row: dict[Any, Any]) -> dict[str, str]:
-    return {SYMPTOMS[key]: f"{row[key]:.3g}" for key in summary.symptoms}
-
-
-def explanation(summary: Summary) -> list[str]:
+    settings = [_settings(summary, name, chosen[name]) for name in summary.names]
+    tables = [_result(summary), pd.DataFrame(settings, summary.names)]
     paragraphs = [_on_result(summary), _on_tuning(summary), _on_what_ran(summary)]
+    if summary.context.is_joint:
+        counts = [math.ceil(summary.trials * quarter / 4) for quarter in (1, 2, 3, 4)]
+        best = {f"best of {n}": summary.best_so_far.sel(trials=n).values for n in counts}
+        tables.append(
+            pd.DataFrame(best | {"if unlucky": summary.table["unlucky_score"]}).map(_DIGITS)
+        )
     if summary.symptoms:
+        tables.append(summary.table[summary.symptoms].rename(columns=SYMPTOMS).map(_DIGITS))
         steps = ", ".join(map(str, summary.runs["snapshot"].values))
         paragraphs.append(
             f"The symptoms are medians over the seeds and over steps {steps}, as far as each "
@@ -99,7 +38,55 @@ def explanation(summary: Summary) -> list[str]:
             "largest over the median entry of the Hessian's diagonal, on live weights. "
             "Smoothness is the curvature along the next update."
         )
-    return [*filter(None, paragraphs), *_cautions(summary), *summary.notes]
+    return Section(tables, [*filter(None, paragraphs), *_cautions(summary), *notes])
+
+
+def _result(summary: Summary) -> pd.DataFrame:
+    table, unit, gap = summary.table, summary.context.loss_unit, summary.gap
+    spec = ".3f" if unit and 0.01 < table["difference"].abs().max() < 1000 else ".3g"
+    cells = {
+        "speed-up": [format(Interval(*row)) for row in bounds_of(table, "speed_up")],
+        gap + (f" ({unit})" if unit else ""): [
+            format(Interval(*row), spec) for row in bounds_of(table, gap)
+        ],
+        "typical loss": table["typical_loss"].map(_DIGITS),
+        "mean loss": table["mean_loss"].map(_DIGITS),
+        "diverged": [f"{lost} of {summary.runs.sizes['seed']}" for lost in table["diverged"]],
+    }
+    result = pd.DataFrame(cells)
+    result.loc[summary.reference, list(cells)[:2]] = ["1", "1" if gap == "ratio" else "0"]
+    return result
+
+
+def _schedule(summary: Summary, schedule: object) -> str | None:
+    if schedule is None:
+        return "constant"
+    if not isinstance(schedule, Schedule) or schedule.steps != summary.runs.sizes["step"]:
+        return None
+    decay = schedule.decay.replace("none", "constant")
+    return f"{decay} after a warm-up of {schedule.warmup}" if schedule.warmup else decay
+
+
+def _settings(summary: Summary, name: str, chosen: Settings) -> dict[str, str]:
+    cells, row = {}, summary.table.loc[name]
+    for key in summary.context.searched:
+        value = summary.runs[coordinate(key)].sel(optimizer=name).item()
+        cells[key] = f"{value:g}" if isinstance(value, float) else str(value)
+        if value == "" or value != value:  # only another optimizer has this setting
+            cells[key] = "-"
+    cells["lr"] = _DIGITS(row["lr"])
+    if "schedule" in chosen:
+        cells["schedule"] = _schedule(summary, chosen["schedule"]) or cells["schedule"]
+    for key in summary.context.edges[name]:
+        cells[key] += " (edge)"
+    cells = {"learning rate": cells.pop("lr"), **cells}
+    if not summary.context.is_joint:
+        low, high = row["lowest_working_lr"], row["highest_working_lr"]
+        upper = "only" if low == high else f"to {high:.3g}"
+        cells["working range"] = "none" if np.isnan(low) else f"{low:.3g} {upper}"
+    steps = row["steps_to_target"]
+    cells["steps to target"] = {"inf": "never", "nan": "-"}.get(str(steps), f"{steps:.0f}")
+    return cells
 
 
 def _counted(count: int, noun: str) -> str:
@@ -107,18 +94,15 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _on_result(summary: Summary) -> str:
-    sizes, loss = summary.runs.sizes, summary.compared.replace("_", " ")
-    gap = {
-        "ratio": f"The ratio is {loss} over that of {summary.reference}; below 1 is better.",
-        "difference": f"The difference is {loss} minus that of {summary.reference}; "
-        "below 0 is better.",
-    }
+    sizes, reference = summary.runs.sizes, summary.reference
+    operation, even = ("over", 1) if summary.gap == "ratio" else ("minus", 0)
     return (
         f"Medians over {_counted(sizes['seed'], 'fresh seed')} after "
         f"{_counted(sizes['step'], 'step')}, with 95% bootstrap intervals; a diverged run counts "
-        f"as infinitely bad. The speed-up is how many times fewer steps than {summary.reference} "
-        "it takes to reach the higher of their two final training losses; above 1 is better. "
-        + gap[summary.gap]
+        f"as infinitely bad. The speed-up is how many times fewer steps than {reference} it takes "
+        "to reach the higher of their two final training losses; above 1 is better. The "
+        f"{summary.gap} is {summary.loss_name} {operation} that of {reference}; below {even} is "
+        "better."
     )
 
 
@@ -128,17 +112,16 @@ def _on_tuning(summary: Summary) -> str:
         f"{_counted(summary.tuning.sizes['seed'], 'tuning seed')}, to minimise "
         f"{CRITERIA[summary.criterion]}."
     )
-    if summary.is_joint:
+    if summary.context.is_joint:
         text += (
             ' "Best of" gives that score after so many trials. "If unlucky" is its '
             f"{100 * UNLUCKY:.0f}th percentile when trials and tuning seeds are resampled."
         )
     else:
-        text += "" if summary.tuned else " Only the learning rate was tuned."
+        text += " Only the learning rate was tuned." if summary.context.searched == ["lr"] else ""
         text += f" The working range comes within a factor of {WORKING_FACTOR} of the best"
         if summary.context.untrained is not None:
-            share = WORKING_SHARE_WITH_UNIT if summary.context.loss_unit else WORKING_SHARE
-            text += f" and makes {share:.0%} of its fall from the untrained loss"
+            text += f" and makes {summary.working_share:.0%} of its fall from the untrained loss"
         text += "."
     if summary.target < math.inf:
         text += f" The target is a training loss of {summary.target:.3g}."
@@ -150,14 +133,14 @@ def _on_what_ran(summary: Summary) -> str:
     sentences = [
         f"{name} is {text}." for name, text in definitions.items() if text not in (name, "<lambda>")
     ]
-    clip = options.get("clip")
+    clip, schedule = options.get("clip"), options.get("schedule")
     phrases = {
         "batch_size": f"batch size {options.get('batch_size')}",
         "clip": f"{options.get('clip_mode')} clipping at {clip:g}" if clip else "no clipping",
-        "schedule": f"schedule {_setting(summary, 'schedule', options.get('schedule'))}",
+        "schedule": f"schedule {_schedule(summary, schedule) or label(schedule)}",
     }
     if fixed := [key for key in phrases if key in options]:
-        unless = ", where not tuned" if set(fixed) & set(summary.tuned) else ""
+        unless = ", where not tuned" if set(fixed) & set(summary.context.searched) else ""
         sentences.append(f"Training{unless}: {', '.join(phrases[key] for key in fixed)}.")
     return " ".join(sentences)
 
@@ -165,7 +148,7 @@ def _on_what_ran(summary: Summary) -> str:
 def _cautions(summary: Summary) -> list[str]:
     skipped = int(summary.runs["skipped"].sum())
     idle = ", ".join(name for name in summary.names if not summary.learned(name))
-    loss = summary.compared.replace("_", " ")
+    loss = summary.loss_name
     cautions = {
         f"At its best trial, the {loss} of {idle} is no better than untrained, to 1%.": idle,
         "A decaying schedule draws the speed-up towards 1, and can reverse it between unlike "
@@ -174,7 +157,7 @@ def _cautions(summary: Summary) -> list[str]:
             summary.runs.sizes["seed"] < ENOUGH_SEEDS
         ),
         f"The reported runs skipped {skipped} non-finite steps.": skipped,
-        "Some losses are negative, so there are no ratios.": summary.table["ratio"].isna().all(),
+        "Some losses are negative, so there are no ratios.": not summary.has_ratios,
         f"{summary.reference} diverged before it set a target: pass target=.": (
             summary.target == math.inf
         ),

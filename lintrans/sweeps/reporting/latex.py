@@ -1,19 +1,9 @@
-"""Tables of text and their paragraphs, for a terminal, page or paper; CSV. Names stay text."""
+"""Text and tables set in LaTeX."""
 
-import html
 import re
-import textwrap
 import unicodedata
-from typing import Any
 
 import pandas as pd
-
-CSV_ENCODING = "utf-8-sig"  # without the byte order mark, Excel does not read UTF-8
-_TABLE_BOX = (
-    '<div class="lintrans-table" tabindex="0" style="overflow-x:auto;margin-bottom:1em">{}</div>'
-)
-_HEAD = '<th style="padding:0.2em 0.55em">'
-_CELL = '<td style="white-space:nowrap;text-align:right;padding:0.2em 0.6em;font-size:0.9em">'
 
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
@@ -31,34 +21,6 @@ _LATEX = {
     **{char: f"$_{digit}$" for digit, char in enumerate("₀₁₂₃₄₅₆₇₈₉")},
 }
 _NUMBER = re.compile(r"(?<![^\s(\[])(-?)(inf|\d[\d.]*)(?:e([+-]\d+))?(?![^\s,)\]])")
-
-
-def to_text(tables: list[pd.DataFrame], paragraphs: list[str]) -> str:
-    spaced = [table.map("  {}".format).rename(columns=" {}".format) for table in tables]
-    with pd.option_context("display.max_colwidth", None):
-        parts = [table.to_string() for table in spaced]
-    return "\n\n".join([*parts, *(textwrap.fill(text, 100) for text in paragraphs)])
-
-
-def to_html(tables: list[pd.DataFrame], paragraphs: list[str]) -> str:
-    with pd.option_context("display.max_colwidth", None):
-        parts = [table.rename_axis(columns="optimizer").to_html(border=0) for table in tables]
-    parts = [
-        _TABLE_BOX.format(part.replace("<td>", _CELL).replace("<th>", _HEAD)) for part in parts
-    ]
-    parts += [f"<p>{html.escape(text)}</p>" for text in paragraphs]
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
-
-
-def _as_text(cell: Any) -> Any:
-    """A leading apostrophe stops a spreadsheet from reading a name as a formula or a number."""
-    if not isinstance(cell, str) or not cell:
-        return cell
-    return cell if cell[0].isalpha() and cell.lower() not in ("true", "false") else f"'{cell}"
-
-
-def to_csv(table: pd.DataFrame) -> str:
-    return table.reset_index().map(_as_text).to_csv(index=False, lineterminator="\r\n")
 
 
 def _escaped(text: str) -> str:
@@ -87,7 +49,8 @@ def _tabular(table: pd.DataFrame) -> str:
     )
 
 
-def to_latex(tables: list[pd.DataFrame], paragraphs: list[str]) -> str:
+def table(tables: list[pd.DataFrame], paragraphs: list[str]) -> str:
+    """The first paragraph is the caption."""
     caption, *notes = (re.sub('"([^"]*)"', r"``\1''", _escaped(text)) for text in paragraphs)
     lines = [
         r"% Needs \usepackage{booktabs}.",

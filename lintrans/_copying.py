@@ -1,6 +1,7 @@
-"""Copies of a model that behave as the original does, and share nothing with it."""
+"""Copies of a model that behave as the original does, and share no weights with it."""
 
 import copy
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from types import CellType, FunctionType, MethodType
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 Model = TypeVar("Model", bound=nn.Module)
+Copies = dict[int, Any]  # `deepcopy`'s memo: from an original's id to what stands for it
 
 
 class _Detaching(TorchFunctionMode):
@@ -20,7 +22,7 @@ class _Detaching(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def _rebound(value: Any, copies: dict[int, Any]) -> Any:
+def _rebound(value: Any, copies: Copies) -> Any:
     """`deepcopy` leaves functions alone, so a closure would go on using the original's layers."""
     if id(value) in copies:
         return copies[id(value)]
@@ -44,12 +46,39 @@ def _rebound(value: Any, copies: dict[int, Any]) -> Any:
     return function
 
 
+def _uncopyable(values: Iterable[Any], parts: Copies) -> Iterator[Any]:
+    """Locks, open files and whatever holds one, inside any plain container."""
+    for value in values:
+        if type(value) in (dict, list, tuple):
+            yield from _uncopyable(value.values() if type(value) is dict else value, parts)
+        else:
+            try:
+                copy.deepcopy(value, parts.copy())
+            except Exception:  # pickling can refuse in any way
+                yield value
+
+
+def _deep_copy(model: Model, copies: Copies) -> Model:
+    """`deepcopy` alone gives each weight memory of its own, and drops its attributes."""
+    weights = [p for p in model.parameters() if type(p).__deepcopy__ is nn.Parameter.__deepcopy__]
+    for weight in weights:
+        copies[id(weight)] = type(weight)(copy.deepcopy(weight.data, copies), weight.requires_grad)
+    twin = copy.deepcopy(model, copies)
+    for weight in weights:
+        vars(copies[id(weight)]).update(copy.deepcopy(vars(weight), copies))
+    return twin
+
+
 def copy_model(model: Model) -> Model:
-    copies: dict[int, Any] = {}
+    """What cannot be copied, such as a lock or an open file, stays the original's."""
+    parts = {id(part): part for part in (*model.modules(), *model.parameters(), *model.buffers())}
     with _Detaching():
-        twin = copy.deepcopy(model, copies)
-    originals = (*model.modules(), *model.parameters(), *model.buffers())
-    copies = {id(part): copies[id(part)] for part in originals if id(part) in copies}
+        try:
+            twin = _deep_copy(model, copies := {})
+        except Exception:
+            shared = _uncopyable(map(vars, parts.values()), parts)
+            twin = _deep_copy(model, copies := {id(value): value for value in shared})
+    copies = {key: copies[key] for key in parts if key in copies}
     for module in twin.modules():
         hooks = [table for name, table in vars(module).items() if name.endswith("_hooks")]
         for table in (vars(module), *(table for table in hooks if isinstance(table, dict))):
@@ -57,6 +86,10 @@ def copy_model(model: Model) -> Model:
                 if isinstance(value, FunctionType):
                     table[name] = _rebound(value, copies)
     for old, new in zip(model.parameters(), twin.parameters(), strict=True):
+        if not new.is_leaf:  # as TorchScript's own copy leaves it
+            new.detach_().requires_grad_(old.requires_grad)
         for hook in (old._backward_hooks or {}).values():  # which a copied weight loses
             new.register_hook(_rebound(hook, copies))
+        for hook in (old._post_accumulate_grad_hooks or {}).values():
+            new.register_post_accumulate_grad_hook(_rebound(hook, copies))
     return twin

@@ -1,8 +1,15 @@
+import itertools
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
 import lintrans as lt
+from lintrans import _checks
 
 NAN = float("nan")
 
@@ -65,6 +72,8 @@ def test_a_bad_problem_names_its_argument(arguments):
         {"seed": 0.5},
         {"snapshots": [11]},
         {"snapshots": 5},
+        {"snapshots": range(10**12)},
+        {"snapshots": itertools.repeat(0)},
         {"nonfinite": "ignore"},
         {"dtype": torch.float16},
         {"device": "gpu"},
@@ -81,7 +90,9 @@ def test_a_bad_run_names_its_argument(arguments):
         lt.train(**good | arguments)
 
 
-@pytest.mark.parametrize("arguments", [{"samples": 0}, {"quantiles": [1.5]}, {"model": None}])
+@pytest.mark.parametrize(
+    "arguments", [{"samples": 0}, {"samples": 10**12}, {"quantiles": [1.5]}, {"model": None}]
+)
 def test_a_bad_evaluation_names_its_argument(arguments):
     with pytest.raises((ValueError, TypeError), match=next(iter(arguments))):
         lt.evaluate(lt.Regression(), **{"model": lt.LinearTransformer()} | arguments)
@@ -95,3 +106,37 @@ def test_a_misspelling_gets_a_suggestion():
 def test_a_model_of_another_dimension_is_refused_before_the_kernel_reads_it():
     with pytest.raises(ValueError, match="dim=5"):
         lt.evaluate(lt.Regression(dim=3), lt.LinearTransformer(dim=5))
+
+
+def test_the_guide_states_the_limits():
+    page = (Path(__file__).parents[1] / "book" / "training.md").read_text("utf-8")
+    rows = re.findall(r"^\| (.+) \| ([\d,]+) \|$", page, re.MULTILINE)
+    stated = {
+        name: int(most.replace(",", ""))
+        for names, most in rows
+        for name in re.findall(r"`(\w+)`", names)
+    }
+    lists = dict.fromkeys(["snapshots", "seeds"], _checks.LONGEST_LIST)
+    assert stated == _checks.LIMITS | lists
+
+
+UNDER_A_CAP = """
+import resource, psutil, pytest, lintrans as lt
+from lintrans import real
+
+text = real.LanguageModel(real.python_docs())
+resource.setrlimit(resource.RLIMIT_AS, [psutil.Process().memory_info().vms + 2**30] * 2)
+for problem, options, name in [
+    (lt.Regression(dim=500), {}, "dim=500"),
+    (lt.Regression(), {"steps": 5 * 10**7}, "steps"),
+    (text, {"batch_size": 10**4}, "batch_size"),
+]:
+    with pytest.raises(ValueError, match=f"{name}.* is too large"):
+        lt.train(problem, lt.adam, 0.01, **options)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the cap")
+def test_a_size_is_held_to_the_memory_that_the_process_may_use():
+    subprocess.run([sys.executable, "-c", UNDER_A_CAP], check=True, timeout=300)

@@ -90,7 +90,8 @@ class ImageClassifier:
     ) -> tuple[Tensor, Tensor]:
         """Training images, shaped (size, 1, height, width) and scaled to [-1, 1], and labels."""
         count = len(self.images) - len(self.images) // _HELD_OUT_EVERY
-        draw = torch.randint(count, (_checks.integer("size", size),), generator=generator)
+        self.check_size("size", size)
+        draw = torch.randint(count, (size,), generator=generator)
         return self._batch(draw + draw // (_HELD_OUT_EVERY - 1), dtype)  # steps over each tenth
 
     def held_out(
@@ -99,7 +100,8 @@ class ImageClassifier:
         """Held-out images and labels."""
         rows = self._fresh_rows
         repeats.check_enough("images", len(rows) / (len(self.images) // _HELD_OUT_EVERY))
-        draw = torch.randint(len(rows), (_checks.integer("size", size),), generator=generator)
+        self.check_size("size", size)
+        draw = torch.randint(len(rows), (size,), generator=generator)
         return self._batch(rows[draw], dtype)
 
     @cached_property

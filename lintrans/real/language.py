@@ -160,6 +160,7 @@ class LanguageModel:
     def _places(self, passages: Tensor, size: int, generator: torch.Generator) -> list[Tensor]:
         """A passage and a start in it for each window."""
         shape = (_checks.integer("size", size), 1)
+        _checks.fits_in_memory("size", 16 * size * (self.context + 1))
         ends = len(passages), passages.shape[1] - self.context
         return [torch.randint(end, shape, generator=generator) for end in ends]
 

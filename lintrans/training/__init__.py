@@ -40,7 +40,7 @@ def train(
     Args:
         problem: A :class:`Regression`, or any :class:`Problem`.
         optimizer: A class or function taking ``(params, lr)``. A parameter named ``model`` is
-            given the model. Its ``step`` is given a closure, or the ``loss``, if it takes one.
+            given the model. Its ``step`` is given a closure, or the ``loss``, if it needs one.
             If it has ``train`` and ``eval`` modes, the weights kept are those of ``eval``.
         lr: The learning rate.
         steps: Number of updates.

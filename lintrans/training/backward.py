@@ -51,6 +51,7 @@ class ByAutograd:
     def __init__(self, problem: Problem, model: nn.Module, recipe: Recipe) -> None:
         self.problem, self.model, self.recipe = problem, model, recipe
         self.parameters = trainable(model)
+        self._all = list(model.parameters())  # one that is frozen now may be thawed later
 
     def weights(self) -> Tensor:
         return flatten(self.parameters)
@@ -60,7 +61,7 @@ class ByAutograd:
 
     def run(self, batch: Any, weights: Tensor) -> tuple[float, float]:
         """Set the gradients. Gives the loss, and their norm before clipping."""
-        for parameter in self.parameters:
+        for parameter in self._all:
             parameter.grad = None
         with torch.enable_grad():
             loss = checked_loss(self.problem, self.model, batch)
@@ -71,7 +72,12 @@ class ByAutograd:
             else:
                 loss.backward()
         self._loss = loss if self.recipe.create_graph else loss.detach()
-        entries = [self._entries(p) for p in self.parameters if p.grad is not None]
+        entries = [self._entries(p) for p in self._all if p.grad is not None]
+        if not entries and any(p._post_accumulate_grad_hooks for p in self._all):
+            raise TypeError(
+                "a hook takes each gradient away inside backward, where it can be neither measured "
+                "nor clipped: make the update in the optimizer's step"
+            )
         if not entries:
             raise TypeError("problem.loss does not depend on the model that it is given")
         norm, limit = tensor_norm(flatten(entries)), self.recipe.clip

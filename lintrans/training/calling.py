@@ -1,21 +1,24 @@
 """How to call other people's optimizers: their constructors, their `step`, and their rates."""
 
 import inspect
+import re
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from inspect import Parameter
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
-from lintrans.gradients import trainable
 from lintrans.optimizers import OptimizerFactory
 
 RATE_NAMES = ("lr", "learning_rate", "step_size", "stepsize", "rate", "eta")
+BACKWARD_TWICE = (
+    "the optimizer's step must not call backward: that has been done, and the gradient clipped. "
+    "Read each weight's grad"
+)
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-# Where it is optional, these only call it first and return its value.
-_IGNORE_THEIR_CLOSURE = ("torch.optim.", "lintrans.optimizers")
 
 
 def _parameters_of(function: Any) -> Mapping[str, Parameter]:
@@ -37,8 +40,8 @@ def _rate_name(accepted: Mapping[str, Parameter], others: list[str]) -> str | No
     return next((name for name in (*RATE_NAMES, *others) if name in accepted), None)
 
 
-def _construct(factory: OptimizerFactory, model: nn.Module, lr: float) -> Any:
-    accepted, weights = _parameters_of(factory), trainable(model)
+def _construct(factory: OptimizerFactory, model: nn.Module, weights: list[Any], lr: float) -> Any:
+    accepted = _parameters_of(factory)
     positional = [name for name, p in accepted.items() if p.kind in _POSITIONAL]
     free = [name for name in positional if name != "model"]
     given: dict[str, Any] = {}
@@ -46,15 +49,12 @@ def _construct(factory: OptimizerFactory, model: nn.Module, lr: float) -> Any:
         given["model"] = model
     if not free and any(p.kind is Parameter.VAR_POSITIONAL for p in accepted.values()):
         first = [model] if positional else [weights]  # a wrapper, which hides what it takes
-        try:
-            return factory(*first, lr=lr)
-        except TypeError:
-            return factory(*first, lr)
+        by_name = any(p.kind is Parameter.VAR_KEYWORD or p.name == "lr" for p in accepted.values())
+        return factory(*first, lr=lr) if by_name else factory(*first, lr)
 
     if free and (positional[0] != "model" or "param" in free[0]):
-        named = [pair for pair in model.named_parameters() if pair[1].requires_grad]
         name = free.pop(0)
-        given[name] = named if name.startswith("named_") else weights
+        given[name] = list(model.named_parameters()) if name.startswith("named_") else weights
     elif "params" in accepted:
         given["params"] = weights
     rate = _rate_name(accepted, free)
@@ -70,48 +70,69 @@ def _construct(factory: OptimizerFactory, model: nn.Module, lr: float) -> Any:
     return optimizer
 
 
+def _took_a_weight_for_a_group(error: Exception) -> bool:
+    """What PyTorch says to `"key" in weight`, `weight["key"]` and `weight.get("key")`."""
+    signs = (
+        r"__contains__ only supports|invalid data type 'str'|'Parameter' object has no attribute"
+    )
+    signs += " '(get|keys|items|setdefault|pop)'"
+    lines = [frame.line or "" for frame in traceback.extract_tb(error.__traceback__)]
+    indexed = isinstance(error, IndexError) and re.search(r"""\[["']params["']\]""", lines[-1])
+    return bool(indexed or re.search(signs, str(error)))
+
+
 def build_optimizer(factory: OptimizerFactory, model: nn.Module, lr: float) -> Any:
-    optimizer = _construct(factory, model, lr)
+    try:
+        optimizer = _construct(factory, model, list(model.parameters()), lr)
+    except Exception as error:
+        if not _took_a_weight_for_a_group(error):
+            raise
+        raise TypeError(
+            "the optimizer wants parameter groups, not weights. Wrap it, as in lambda params, lr: "
+            "Mine([{'params': params, ...}], lr), with the keys that it documents"
+        ) from error
     if not (hasattr(optimizer, "step") and hasattr(optimizer, "param_groups")):
         raise TypeError(f"optimizer must return a torch.optim.Optimizer, not {optimizer!r}")
     return optimizer
 
 
-def _step_parameters(optimizer: Any) -> list[Parameter]:
-    """Those of the first `step` that does more than pass its arguments on."""
-    own = list(_parameters_of(optimizer.step).values())
-    if not own or any(p.kind not in _VARIADIC for p in own):
-        return own
-    for step in (vars(cls)["step"] for cls in type(optimizer).__mro__ if "step" in vars(cls)):
-        inner = list(_parameters_of(step).values())[1:]
-        if any("closure" in p.name for p in inner):
-            break
-        if not inner or any(p.kind not in _VARIADIC for p in inner):
-            return inner
-    by_name = any(p.kind is Parameter.VAR_KEYWORD for p in own)
-    kind = Parameter.KEYWORD_ONLY if by_name else Parameter.POSITIONAL_ONLY
-    return [Parameter("closure", kind, default=None)]
+class WantsClosure(Exception):
+    """The first `step()` failed for want of its optional closure, or loss."""
+
+
+def _misses(name: str, error: Exception) -> bool:
+    """Whether the error may be about `step`'s argument `name`, and is not just any crash."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    asserted = isinstance(error, AssertionError) and frame.f_locals.get(name, ...) is None
+    return asserted or re.search(f"closure|{name}|NoneType", repr(error), re.IGNORECASE) is not None
 
 
 class StepCall:
-    """`optimizer.step`, given the closure or the loss if it has a use for one."""
+    """`optimizer.step()`, with a closure or the loss only if it cannot do without."""
 
-    def __init__(self, optimizer: Any) -> None:
-        accepted = [p for p in _step_parameters(optimizer) if p.kind not in _VARIADIC]
-        required = [p for p in accepted if p.default is Parameter.empty]
-        offers = [p for p in accepted if "closure" in p.name]
-        offers += [p for p in accepted if p.name == "loss"]
-        if getattr(optimizer.step, "__module__", "").startswith(_IGNORE_THEIR_CLOSURE):
-            offers = []
-        self.takes = list({p.name: p for p in (*required, *offers[:1])}.values())
+    def __init__(self, optimizer: Any, give_optional: bool) -> None:
+        # A scheduler's wrapper of `step` shows the method's `self`.
+        accepted = [p for p in _parameters_of(optimizer.step).values() if p.name != "self"]
+        named = [p for p in accepted if p.kind not in _VARIADIC]
+        optional = [p for p in named if "closure" in p.name] or [
+            p for p in named if p.name == "loss"
+        ]
+        if accepted and not named:  # it passes its arguments on
+            by_name = accepted[-1].kind is Parameter.VAR_KEYWORD
+            kind = Parameter.KEYWORD_ONLY if by_name else Parameter.POSITIONAL_ONLY
+            optional = [Parameter("closure", kind, default=None)]
+        self.optimizer, self.is_first = optimizer, True
+        self.takes = [p for p in named if p.default is Parameter.empty]
+        self.withheld = [p for p in optional[:1] if p not in self.takes]
+        if give_optional:
+            self.takes, self.withheld = self.takes + self.withheld, []
         if len(closures := [p.name for p in self.takes if p.name != "loss"]) > 1:
             raise TypeError(
                 f"the optimizer's step needs {closures}; it can have a closure and loss"
             )
-        self.optimizer, self.takes_closure = optimizer, bool(closures)
-        self.needs_closure = any(p.name != "loss" for p in required)
+        self.takes_closure = bool(closures)
 
-    def __call__(self, closure: Callable[[], Any], loss: Callable[[], Any]) -> None:
+    def __call__(self, closure: Callable[[], Tensor], loss: Callable[[], Tensor]) -> None:
         unnamed, named = [], {}
         for parameter in self.takes:
             value = loss() if parameter.name == "loss" else closure
@@ -119,12 +140,26 @@ class StepCall:
                 unnamed.append(value)
             else:
                 named[parameter.name] = value
-        self.optimizer.step(*unnamed, **named)
+        try:
+            self.optimizer.step(*unnamed, **named)
+        except Exception as error:
+            if self.takes and "does not require grad" in str(error):
+                raise TypeError(
+                    f"{BACKWARD_TWICE}. For a second derivative, pass create_graph=True ({error})"
+                ) from error
+            if self.withheld and _misses(self.withheld[0].name, error):
+                if self.is_first:
+                    raise WantsClosure from error
+                error.add_note(f"If step needs its {self.withheld[0].name}, give that no default.")
+            raise
+        self.is_first = False
 
 
 def check_schedulable(optimizer: Any) -> None:
     if any(group.get("lr") is None for group in optimizer.param_groups):
         raise TypeError('a schedule needs an optimizer that keeps "lr" in each of its param_groups')
+    if hasattr(optimizer.step, "_wrapped_by_lr_sched"):  # most overwrite the rate that ours scales
+        raise ValueError("schedule must be None for an optimizer that has a scheduler attached")
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """The training loop, for one run or for several that share a seed and so their batches."""
 
 from collections.abc import Callable, Iterable
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from lintrans.optimizers import OptimizerFactory
 from lintrans.problems import Problem, bulk_sampler, check_model, check_problem, sampler
 from lintrans.training.backward import NonFinite
 from lintrans.training.batches import chunks_of_batches, on_use
+from lintrans.training.calling import WantsClosure
 from lintrans.training.recipe import Recipe
 from lintrans.training.run import Run
 from lintrans.training.steppers import FlatStepper, make_stepper
@@ -68,12 +70,12 @@ class Trainer:
     def __init__(
         self, problem: Problem, optimizer: OptimizerFactory, lr: float, seed: int, recipe: Recipe
     ) -> None:
-        self.recipe, self.model = recipe, initial_model(problem, seed, recipe)
+        self.recipe = recipe
+        self._start = partial(self._build, problem, optimizer, float(lr), seed)
+        self._start(give_closure=False)
         weight_bytes = sum(parameter.nbytes for parameter in self.model.parameters())
         self.wanted = frozenset(recipe.snapshots)
         _checks.fits_in_memory("snapshots", 2 * len(self.wanted) * weight_bytes)
-        with isolated(seed, "optimizer"):
-            self.stepper = make_stepper(problem, self.model, optimizer, float(lr), recipe)
         self.form = self.stepper.plan.form
         self.modes = {name: module.training for name, module in self.model.named_modules()}
         self.loss, self.norm = np.empty(recipe.steps), np.empty(recipe.steps)
@@ -84,29 +86,41 @@ class Trainer:
         self.diverged_at: int | None = None
         self.error: Exception | None = None
 
+    def _build(
+        self, problem: Problem, factory: OptimizerFactory, lr: float, seed: int, give_closure: bool
+    ) -> None:
+        self.model = initial_model(problem, seed, self.recipe)
+        with isolated(seed, "optimizer"):
+            self.stepper = make_stepper(problem, self.model, factory, lr, self.recipe, give_closure)
+
+    def _step(self, batch: Any, rate_factor: float) -> None:
+        with suppress(WantsClosure):
+            return self.stepper.step(batch, rate_factor)
+        self._start(give_closure=True)  # afresh, as the failed step may have changed its state
+        self.stepper.step(batch, rate_factor)
+
     @property
     def active(self) -> bool:
         return self.done < self.recipe.steps and self.diverged_at is None and self.error is None
 
     def advance(self, batches: Iterable[Any]) -> None:
-        stepper = self.stepper
         for batch in batches:
             step = self.done
             if step in self.wanted:
-                self.states[step], before = stepper.state(), stepper.weights()
+                self.states[step], before = self.stepper.state(), self.stepper.weights()
             try:
-                stepper.step(batch, self.recipe.rate_factor(step))
+                self._step(batch, self.recipe.rate_factor(step))
             except NonFinite:
                 # Only a bad batch can be skipped. A bad update has spoilt the optimizer's state.
-                bad_batch = not np.isfinite([stepper.loss, stepper.norm]).all()
+                bad_batch = not np.isfinite([self.stepper.loss, self.stepper.norm]).all()
                 if bad_batch and self.recipe.nonfinite == "skip":
                     self.skipped[step] = True
                 else:
                     self.diverged_at = step
-            self.loss[step], self.norm[step] = stepper.loss, stepper.norm
+            self.loss[step], self.norm[step] = self.stepper.loss, self.stepper.norm
             self.done += 1
             if step in self.wanted and self.diverged_at is None:
-                self.updates[step] = stepper.weights() - before
+                self.updates[step] = self.stepper.weights() - before
             if not self.active:
                 self._end(batch)
                 return
@@ -130,6 +144,8 @@ class Trainer:
             self.states[self.done] = state
         self.model.load_state_dict(state)
         self.model.zero_grad()
+        if self.diverged_at is not None and np.isnan(self.loss[self.done - 1]):
+            self.loss[self.done - 1] = np.inf  # a mean would leave NaN out
         records = {"loss": self.loss, "grad_norm": self.norm, "skipped": self.skipped}
         history = xr.Dataset(
             {name: ("step", values[: self.done]) for name, values in records.items()},

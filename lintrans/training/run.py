@@ -15,7 +15,8 @@ class Run:
     Attributes:
         model: The final weights, or the last finite ones if the run diverged, in eval mode.
         history: Over ``step``: the batch's ``loss``, its ``grad_norm`` before clipping, and
-            whether the step was ``skipped``. It ends at the step that stopped the run, if one did.
+            whether the step was ``skipped``. It ends at the step that stopped the run, if one did,
+            where a loss that is not a number counts as infinite.
         diverged_at: The step whose loss, gradient or update was not finite, or None. It is
             ``steps`` if the last update made the loss so. A run that skips all of its last 100
             steps, or the whole second half of a shorter one, diverged where that began.

@@ -6,6 +6,8 @@ NumPy twin.
 
 import copy
 import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -56,6 +58,7 @@ class TorchStepper(Stepper):
         factory: OptimizerFactory,
         lr: float,
         recipe: Recipe,
+        give_closure: bool,
     ) -> None:
         self.model, self.recipe = model, recipe
         self.optimizer = calling.build_optimizer(factory, model, lr)
@@ -71,7 +74,7 @@ class TorchStepper(Stepper):
             if self.plan.form == "kernel"
             else ByAutograd(problem, model, recipe)
         )
-        self.call = calling.StepCall(self.optimizer)
+        self.call = calling.StepCall(self.optimizer, give_closure)
         self.parameters = self.backward.parameters
         self.buffers = [
             (module, name)
@@ -100,27 +103,39 @@ class TorchStepper(Stepper):
             raise NonFinite
         if self.call.takes_closure:
             self.backward.keep()
-        self._batch, self._is_known = batch, True
-        self.call(self._closure, self.backward.loss)
+        self._batch, self._is_known, self._in_closure = batch, True, False
+        with (
+            self._one_backward() if self.recipe.create_graph and self.call.takes else nullcontext()
+        ):
+            self.call(self._closure, self.backward.loss)
         updated: Any = self.backward.weights()
         if not self.backward.is_finite(updated):
             raise NonFinite
         self.current = updated
 
+    @contextmanager
+    def _one_backward(self) -> Iterator[None]:
+        """A loss that keeps its graph would let `step` add its gradient a second time."""
+
+        def refuse(weight: Tensor) -> None:
+            if not self._in_closure:
+                raise TypeError(f"{calling.BACKWARD_TWICE}, or use torch.autograd.grad")
+
+        with ExitStack() as hooks:
+            for weight in trainable(self.model):
+                hooks.enter_context(weight.register_post_accumulate_grad_hook(refuse))
+            yield
+
     def _closure(self) -> Tensor:
         """Most optimizers call this once, at the weights whose gradient is already known."""
         weights: Any = self.backward.weights()
-        if not (self._is_known and (weights == self.current).all()):
-            self.backward.run(self._batch, weights)
-        elif self.call.needs_closure or self._is_cleared():
-            # Otherwise edits stand, as in a `step` that changes them and then calls its parent's.
+        if self._is_known and (weights == self.current).all():
             self.backward.restore()
-        self._is_known = False
+        else:
+            self._in_closure = True
+            self.backward.run(self._batch, weights)
+        self._is_known = self._in_closure = False
         return self.backward.loss()
-
-    def _is_cleared(self) -> bool:
-        held = (weight for group in self.optimizer.param_groups for weight in group["params"])
-        return all(weight.grad is None or not weight.grad.any() for weight in held)
 
     def ends_finite(self, batch: Any) -> bool:
         return self.backward.is_finite_at(batch, self.current)
@@ -172,9 +187,14 @@ class FlatStepper(Stepper):
 
 
 def make_stepper(
-    problem: Problem, model: nn.Module, factory: OptimizerFactory, lr: float, recipe: Recipe
+    problem: Problem,
+    model: nn.Module,
+    factory: OptimizerFactory,
+    lr: float,
+    recipe: Recipe,
+    give_closure: bool,
 ) -> Stepper:
     plan = choice.choose(problem, model, recipe.shortcuts, recipe.create_graph)
     if plan.form == "kernel" and (twin := numpy_twin(factory)):
         return FlatStepper(model, twin, lr, recipe, plan)
-    return TorchStepper(problem, model, factory, lr, recipe)
+    return TorchStepper(problem, model, factory, lr, recipe, give_closure)

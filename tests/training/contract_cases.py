@@ -221,10 +221,41 @@ class EditsFirst(SGD):
         super().step(closure)
 
 
-class ClearsFirst(SGD):
+class Insists(SGD):
+    """Its closure looks optional, and it has counted the step before it finds out."""
+
     def step(self, closure=None):
+        self.count = getattr(self, "count", 0) + 1
+        assert closure is not None
         self.zero_grad(set_to_none=False)
+        closure()
+        self.param_groups[0]["lr"] /= self.count
+        super().step()
+
+
+class OptionalLoss(Polyak):
+    def step(self, loss=None):
+        super().step(loss)
+
+
+class WrapsLineSearch(torch.optim.LBFGS):
+    def step(self, *arguments, **options):
+        super().step(*arguments, **options)
+
+
+class Twice(SGD):
+    """With a closure, its second half would see a new gradient."""
+
+    def step(self, closure=None):
         super().step(closure)
+        super().step(closure)
+
+
+def scheduled(params, lr):
+    optimizer = SGD(params, lr)
+    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 / (1 + step))
+    optimizer.register_step_post_hook(lambda *_: scheduler.step())
+    return optimizer
 
 
 class Extragradient(SGD):
@@ -278,7 +309,11 @@ OPTIMIZERS = {  # the factory; then, if they are unusual, how a plain loop build
     "takes the loss": (Polyak, None, lambda optimizer, closure, loss: optimizer.step(loss)),
     "holds gradients": (HoldsGradients, None, None),
     "edits first": (EditsFirst, None, None),
-    "clears first": (ClearsFirst, None, with_closure),
+    "insists": (Insists, None, with_closure),
+    "optional loss": (OptionalLoss, None, lambda optimizer, closure, loss: optimizer.step(loss)),
+    "wraps a line search": (partial(WrapsLineSearch, max_iter=2), None, with_closure),
+    "optional closure": (Twice, None, None),
+    "own scheduler": (scheduled, None, None),
     "extragradient": (Extragradient, None, with_closure),
     "hooks": (hooking, None, None),
 }

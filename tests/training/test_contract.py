@@ -1,5 +1,7 @@
 """`train`, `sweep` and `compare` give what a plain PyTorch loop on the same batches gives."""
 
+import queue
+import threading
 import warnings
 from functools import partial
 
@@ -167,12 +169,124 @@ def test_a_schedule_that_ends_early_is_pointed_out():
         lt.train(Network(), lt.adam, LR, schedule=lt.Schedule(2), **SHORT)
 
 
+def test_a_schedule_and_a_scheduler_do_not_fight_in_silence():
+    with pytest.raises(ValueError, match="scheduler attached"):
+        lt.train(Network(), OPTIMIZERS["own scheduler"][0], LR, schedule=lt.Schedule(9), **SHORT)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("problem", [lt.Regression(), Network()], ids=["regression", "autograd"])
+@pytest.mark.parametrize(
+    "step", [lambda _, f: (2 * f()).backward(), lambda _, loss: loss.backward()]
+)
+def test_a_gradient_is_never_added_twice(step, problem, create_graph):
+    mine = type("Mine", (torch.optim.SGD,), {"step": step})
+    with pytest.raises(TypeError, match="must not call backward"):
+        lt.train(problem, mine, LR, create_graph=create_graph, **SHORT)
+
+
+def test_a_closure_may_be_differentiated_and_called_again():
+    class Curious(torch.optim.SGD):
+        def step(self, closure):
+            torch.autograd.grad(closure(), self.param_groups[0]["params"])
+            super().step(closure)
+
+    run = lt.train(Network(), Curious, LR, clip=CLIP, create_graph=True, **SHORT)
+    assert_same(run, *plain_loop(Network(), lambda model: torch.optim.SGD(model.parameters(), LR)))
+
+
+def test_a_crash_does_not_earn_a_closure():
+    class Crashes(torch.optim.SGD):
+        def step(self, closure=None):
+            return closure() if closure else 1 / 0
+
+    with pytest.raises(ZeroDivisionError):
+        lt.train(Network(), Crashes, LR, **SHORT)
+
+
+def test_a_closure_that_is_missed_only_later_is_explained():
+    class Sometimes(torch.optim.SGD):
+        def step(self, closure=None):
+            self.count = getattr(self, "count", 0) + 1
+            return self.count == 3 and closure()
+
+    with pytest.raises(TypeError, match="needs its closure, give that no default"):
+        lt.train(Network(), Sometimes, LR, **SHORT)
+
+
+def test_an_optimizer_is_given_frozen_weights_too_and_may_thaw_them():
+    class Thaws(torch.optim.SGD):
+        def step(self):
+            super().step()
+            self.param_groups[0]["params"][0].requires_grad_()
+
+    problem = edited(Network, lambda model: model[0].weight.requires_grad_(False))
+    run = lt.train(problem, Thaws, LR, clip=CLIP, **SHORT)
+    assert_same(run, *plain_loop(problem, lambda model: Thaws(model.parameters(), LR)))
+
+
+def mark(model):
+    model[0].bias.frozen = {"why": "a flag for the optimizer"}
+
+
+def share_memory(model):
+    model[2].weight.data = model[0].weight.data[None, :, 1]
+
+
+def hold_resources(model):
+    model.insert(2, nn.BatchNorm1d(4))
+    model.lock, model[0].weight.inbox = threading.Lock(), queue.Queue()
+    model[0].extras = {"items": (x for x in ()), "calls": torch.zeros(())}
+
+
+def negate_gradient(model):
+    model[0].weight.register_post_accumulate_grad_hook(lambda w: setattr(w, "grad", -w.grad))
+
+
+@pytest.mark.parametrize("edit", [mark, share_memory, hold_resources, negate_gradient])
+def test_a_checkpoint_trains_as_it_would_itself(edit):
+    def make(params, lr):
+        return torch.optim.SGD([p for p in params if not hasattr(p, "frozen")], lr)
+
+    fresh, problem = edited(Network, edit), Network()
+    with isolated(0, "init"):
+        checkpoint = fresh.init(None)
+    problem.init, before = lambda generator: checkpoint, checkpoint[0].weight.clone()
+    run = lt.train(problem, make, LR, clip=CLIP, snapshots=[STEPS], **SHORT)
+    assert_same(run, *plain_loop(fresh, lambda model: make(model.parameters(), LR)))
+    assert lt.evaluate(problem, run.model_at(STEPS), 50) == lt.evaluate(problem, run.model, 50)
+    assert torch.equal(checkpoint[0].weight, before)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_torchscript_checkpoint_trains():
+    problem = Network()
+    with isolated(0, "init"):
+        checkpoint = torch.jit.script(problem.init(None))
+    problem.init = lambda generator: checkpoint
+    assert_same(lt.train(problem, ADAM, LR, clip=CLIP, **SHORT), *plain_loop(Network(), adamw))
+
+
+def inside_backward(params, lr):
+    for weight in params:
+        weight.register_post_accumulate_grad_hook(lambda w: setattr(w, "grad", None))
+    return torch.optim.SGD(params, lr)
+
+
+@pytest.mark.filterwarnings("ignore:Using a non-tuple sequence")
 @pytest.mark.parametrize(
     ("factory", "cause"),
     [
         (lambda params: lt.sgd(params, 0.1), r"must take \(params, lr\)"),
         (lambda params, momentum=0.9: lt.sgd(params, 0.1, momentum), "momentum is not its"),
         (type("Two", (torch.optim.SGD,), {"step": lambda self, a, b: None}), "step needs"),
+        (pytorch_optimizer.Muon, "wants parameter groups"),
+        (lambda groups, lr: lt.sgd([g["params"] for g in groups], lr), "wants parameter groups"),
+        (
+            lambda groups, lr: lt.sgd([g.get("params") for g in groups], lr),
+            "wants parameter groups",
+        ),
+        (inside_backward, "hook takes each gradient"),
     ],
 )
 def test_an_optimizer_that_cannot_be_called_is_refused(factory, cause):

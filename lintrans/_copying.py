@@ -65,7 +65,7 @@ def _deep_copy(model: Model, copies: Copies) -> Model:
         copies[id(weight)] = type(weight)(copy.deepcopy(weight.data, copies), weight.requires_grad)
     twin = copy.deepcopy(model, copies)
     for weight in weights:
-        vars(copies[id(weight)]).update(copy.deepcopy(vars(weight), copies))
+        copies[id(weight)].__dict__.update(copy.deepcopy(vars(weight), copies))
     return twin
 
 

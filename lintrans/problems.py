@@ -199,7 +199,7 @@ class Regression:
         needed = _checks.integer(name, size) * self._bytes_per_prompt(as_tokens)
         _checks.fits_in_memory(f"{name}={size} with dim={self.dim}, context={self.context}", needed)
 
-    def init(self, generator: torch.Generator) -> Transformer:
+    def init(self, generator: torch.Generator) -> Any:
         """A freshly initialised model: a :class:`LinearTransformer`, if it has attention alone."""
         if self.architecture.is_attention_only:
             return LinearTransformer(architecture=self.architecture, generator=generator)

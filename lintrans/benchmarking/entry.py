@@ -1,13 +1,12 @@
 """Fits a stranger's optimizer to a task with a few short runs, or says why it cannot run."""
 
 import inspect
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import xarray as xr
-from torch import Tensor, nn
+from torch import nn
 
 from lintrans.benchmarking.baselines import BETAS, Together, slow_beta, split
 from lintrans.benchmarking.protocol import Task, default_space
@@ -77,48 +76,29 @@ def offer(
             "terms, put 'weight_decay': [0.0] in a space."
         )
     if "betas" in space and "betas" not in given:
-        _, *own = space["betas"][0]
-        theirs = [BETAS[1]] + [rounded(slow_beta(task.arguments["steps"]))] * len(own)
-        later = [
-            new if _is_long_memory(old) else old for old, new in zip(own, theirs, strict=False)
-        ]
+        own = space["betas"][0][1:]
+        theirs = (BETAS[1], *[rounded(slow_beta(task.arguments["steps"]))] * (len(own) - 1))
+        later = [theirs[i] if _is_long_memory(beta) else beta for i, beta in enumerate(own)]
         space["betas"] = [(first, *later) for first, *_ in space["betas"]]
         notes += [
-            f"Its betas[{place}] was the baselines' {new}, since {old} is too slow for runs this "
-            "short. To choose for yourself, put betas in a space."
-            for place, (old, new) in enumerate(zip(own, later, strict=True), 1)
-            if old != new
+            f"Its betas[{i + 1}] was the baselines' {later[i]}, since {beta} is too slow for runs "
+            "this short. To choose for yourself, put betas in a space."
+            for i, beta in enumerate(own)
+            if beta != later[i]
         ]
     return Entry(name, optimizer, task, space, create_graph, tuple(notes))
 
 
-def _hidden(model: nn.Module) -> list[Tensor]:
-    return split(model)[0]
+def _on_matrices(factory: OptimizerFactory, model: nn.Module, lr: float, **keywords: Any) -> Any:
+    hidden, rest = split(model)
+    own = build_optimizer(partial(factory, **keywords), nn.ParameterList(hidden), lr)
+    return Together(own, adam(rest, lr, BETAS)) if rest else own
 
 
-def _matrices(model: nn.Module) -> list[Tensor]:
-    return [weight for weight in trainable(model) if weight.ndim == 2]
-
-
-def _vectors(model: nn.Module) -> list[Tensor]:
-    return [weight for weight in trainable(model) if weight.ndim != 2]
-
-
-def _on_part(
-    part: Callable[[nn.Module], list[Tensor]],
-    factory: OptimizerFactory,
-    model: nn.Module,
-    lr: float,
-    **keywords: Any,
-) -> Any:
-    """The optimizer on some of the weights, and Adam on the rest."""
-    own = part(model)
-    rest = [weight for weight in trainable(model) if not any(weight is each for each in own)]
-    parts = (
-        [build_optimizer(partial(factory, **keywords), nn.ParameterList(own), lr)] if own else []
-    )
-    parts += [adam(rest, lr, BETAS)] if rest else []
-    return Together(*parts) if len(parts) > 1 else parts[0]
+def _on_a_vector(factory: OptimizerFactory, model: nn.Module, lr: float, **keywords: Any) -> Any:
+    if not (vectors := [weight for weight in trainable(model) if weight.ndim == 1]):
+        return adam(trainable(model), lr)  # so no vector is to blame
+    return build_optimizer(partial(factory, **keywords), nn.ParameterList(vectors[:1]), lr)
 
 
 def _without_rate(factory: OptimizerFactory, model: nn.Module, lr: float, **keywords: Any) -> Any:
@@ -137,31 +117,31 @@ def _short_jobs(entry: Entry) -> list[Job]:
     """At the middle of the space, and at lower learning rates."""
     space, seed = Space("space", entry.space), entry.task.arguments["tuning_seeds"][0]
     middle, lowest = space.at([0.5] * len(space.free)), space.at([0.0] * len(space.free))["lr"]
-    design = entry.design(
-        {key: [value] for key, value in middle.items() if key not in ("lr", STEP)}
-    )
+    axes = {key: [value] for key, value in middle.items() if key not in ("lr", STEP)}
+    design = entry.design(axes)
     design.check_same_task()
     job = shortened(design.job(entry.name, middle["lr"], design.points[0], seed), SHORT_STEPS)
     return [replace(job, lr=lr, eval_samples=100) for lr in (job.lr, lowest, TINY * lowest)]
 
 
-def _attempt(entry: Entry, workers: int | None) -> list[xr.Dataset | Failure] | Exception:
-    """The short runs; or, if none finishes and one raised, why. A TypeError is from its start."""
+def _attempt(entry: Entry, workers: int | None) -> tuple[Job, xr.Dataset] | Exception | None:
+    """The first short run to finish; else what one raised, or None if all diverged.
+
+    Only an optimizer that cannot be made at all gives a TypeError.
+    """
     jobs = _short_jobs(entry)
     try:
         runs = Executor(None, workers, progress=False)(jobs, CHECK)
     except (TypeError, ValueError) as refusal:
         return refusal
-    failure = next((run for run in runs if isinstance(run, Failure)), None)
-    if failure is None or any(map(_has_finished, runs)):
-        return runs
-    error = ValueError(f"the run with {failure.run} raised {failure.cause}")
-    error.add_note(failure.traceback)
-    return error
-
-
-def _has_finished(run: xr.Dataset | Failure) -> bool:
-    return isinstance(run, xr.Dataset) and bool(run["diverged_at"].isnull())
+    for job, run in zip(jobs, runs, strict=True):
+        if isinstance(run, xr.Dataset) and run["diverged_at"].isnull():
+            return job, run
+    for failure in (run for run in runs if isinstance(run, Failure)):
+        error = ValueError(f"the run with {failure.run} raised {failure.cause}")
+        error.add_note(failure.traceback)
+        return error
+    return None
 
 
 def _allow(entry: Entry, error: Exception, workers: int | None) -> Entry:
@@ -183,13 +163,12 @@ def _allow(entry: Entry, error: Exception, workers: int | None) -> Entry:
         outcome = _attempt(replace(entry, **changes), workers)
         return str(outcome) if isinstance(outcome, Exception) else ""
 
-    on_matrices, on_vectors = (partial(_on_part, part, own) for part in (_matrices, _vectors))
-    is_whole = getattr(own, "func", None) is not _on_part
-    if is_whole and not error_with(optimizer=on_matrices) and error_with(optimizer=on_vectors):
+    on_matrices = partial(_on_matrices, own)
+    if error_with(optimizer=partial(_on_a_vector, own)) and not error_with(optimizer=on_matrices):
         return entry.but(
-            "It fails on a weight that is no matrix, so it trained the hidden matrices only, with "
-            "Adam on the rest at the same learning rate, as the baseline Muon does.",
-            optimizer=partial(_on_part, _hidden, own),
+            "It fails on a vector, so it trained the hidden matrices only, with Adam on the rest "
+            "at the same learning rate, as the baseline Muon does.",
+            optimizer=on_matrices,
         )
     # The graph rules out the shortcuts, so its control goes without them too.
     plain = replace(entry.task, arguments={**entry.task.arguments, "shortcuts": False})
@@ -204,21 +183,21 @@ def _allow(entry: Entry, error: Exception, workers: int | None) -> Entry:
 
 def fit(entry: Entry, workers: int | None) -> Entry:
     """The entry with the allowances that it needs, and a note on each."""
-    while isinstance(runs := _attempt(entry, workers), Exception):
-        entry = _allow(entry, runs, workers)
-    jobs = _short_jobs(entry)
-    if not any(finished := list(map(_has_finished, runs))):
+    while isinstance(outcome := _attempt(entry, workers), Exception):
+        entry = _allow(entry, outcome, workers)
+    least = _short_jobs(entry)[-1]
+    if outcome is None:
         raise ValueError(
-            f"{entry.name} diverges within {jobs[0].recipe.steps} steps, even at a learning rate "
-            f"of {jobs[-1].lr:g}. Does it divide by zero? The gradient of one matrix of the "
-            "linear Transformer is exactly zero"
+            f"{entry.name} diverges within {least.recipe.steps} steps, even at a learning rate of "
+            f"{least.lr:g}. Does it divide by zero? The gradient of one matrix of the linear "
+            "Transformer is exactly zero"
         )
-    job, run = jobs[finished.index(True)], runs[finished.index(True)]
-    if job is jobs[-1] or all(job.recipe.rate_factor(i) == 1 for i in range(job.recipe.steps - 1)):
+    job, run = outcome
+    if job.lr == least.lr or {*map(job.recipe.rate_factor, range(job.recipe.steps - 1))} == {1}:
         return entry  # a schedule could not show
     constant = replace(job, recipe=replace(job.recipe, schedule=None))
     (again,) = Executor(None, workers, progress=False)([constant], CHECK)
-    if isinstance(again, xr.Dataset) and isinstance(run, xr.Dataset) and again.equals(run):
+    if isinstance(again, xr.Dataset) and again.equals(run):
         return entry.but(
             "Its first steps are the same without the schedule, so it may have missed the "
             "baselines' warm-up and decay. Read group['lr'] afresh at each step."

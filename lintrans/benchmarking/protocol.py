@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from lintrans.benchmarking.tokens import RareTokens
 from lintrans.optimizers import OptimizerFactory, Schedule
@@ -111,7 +112,7 @@ def scores(runs: xr.Dataset) -> xr.DataArray:
     return _geometric_mean(runs["score"], "task")
 
 
-def verdict(first: xr.DataArray, second: xr.DataArray) -> Interval:
+def verdict(first: ArrayLike, second: ArrayLike) -> Interval:
     """One optimizer's scores over another's, seed by seed. Below 1, the first is better.
 
     The benchmark calls a pair only if the interval excludes 1.

@@ -32,33 +32,6 @@ def headline(standing: Standing, name: str) -> str:
     return f"{name} takes place {standing.table['place'][name]} of {len(standing.table)}"
 
 
-def _on_place(standing: Standing, name: str) -> str:
-    ties, lost = standing.ties(name), standing.table["diverged"][name]
-    text = f"{headline(standing, name)}. "
-    if ties:
-        text += f"These runs cannot tell it from {_listed(ties, 'or')}."
-    else:
-        text += "These runs tell it from every baseline."
-    if lost:
-        runs = standing.runs["score"].sel(optimizer=name).size
-        text += (
-            f" It diverged in {lost} of its {runs} reported runs, which count as infinitely bad."
-        )
-    return text
-
-
-def _on_loss(standing: Standing, name: str) -> str:
-    ratio, pairs = (
-        standing.ratios[name, REFERENCE],
-        standing.runs["score"].loc[:, [name, REFERENCE]],
-    )
-    parts = (f"{_number(protocol.verdict(*pairs.loc[t]).estimate)} on {t}" for t in standing.tasks)
-    return (
-        f"Its final loss is {_interval(ratio)} times {REFERENCE}'s ({', '.join(parts)}). "
-        + _on_record(standing, ratio)
-    )
-
-
 def _on_record(standing: Standing, ratio: Interval) -> str:
     if not is_called(ratio):
         return f"The interval includes 1, so there is no verdict against {REFERENCE}."
@@ -72,32 +45,30 @@ def _on_record(standing: Standing, ratio: Interval) -> str:
     )
 
 
-def _on_speed(standing: Standing, name: str) -> str:
-    return (
-        f"Its speed-up over {REFERENCE} on {protocol.SPEED_TASK} is "
-        f"{_interval(standing.speed_ups[name])}: {REFERENCE}'s steps over its own, to the same "
-        "training loss. The decaying schedule draws this towards 1."
-    )
-
-
-def _on_sensitivity(standing: Standing, name: str) -> str:
-    factors = standing.table["working_lr_factor"]
-    if math.isnan(factors[name]):
-        return "It has no range of working learning rates: it had only one, or did not learn."
-    ranges = [
-        "{} to {} on {}".format(*map(_number, standing.working_range(name, task)), task)
-        for task in standing.tasks
-    ]
-    return (
-        f"Sensitivity: its trials came within a factor of {WORKING_FACTOR} of their best loss at "
-        f"learning rates from {_listed(ranges)}. That spans a factor of "
-        f"{_number(factors[name], 2)}{' at the narrowest' * (len(ranges) > 1)}; the baselines' "
-        f"median is {_number(factors.drop(name).median(), 2)}, and wider is easier to tune."
-    )
-
-
 def findings(standing: Standing, name: str) -> list[str]:
-    return [say(standing, name) for say in (_on_place, _on_loss, _on_speed, _on_sensitivity)]
+    row, ties, scores = standing.table.loc[name], standing.ties(name), standing.runs["score"]
+    told = f"cannot tell it from {_listed(ties, 'or')}" if ties else "tell it from every baseline"
+    place = f"{headline(standing, name)}. These runs {told}."
+    if row["diverged"]:
+        lost = f"{row['diverged']} of its {scores.sel(optimizer=name).size} reported runs"
+        place += f" It diverged in {lost}, which count as infinitely bad."
+    ratio, pairs = standing.ratios[name, REFERENCE], scores.sel(optimizer=[name, REFERENCE])
+    parts = (f"{_number(protocol.verdict(*pairs.loc[t]).estimate)} on {t}" for t in standing.tasks)
+    factor, usual = (
+        row["working_lr_factor"],
+        standing.table["working_lr_factor"].drop(name).median(),
+    )
+    return [
+        place,
+        f"Its final loss is {_interval(ratio)} times {REFERENCE}'s ({', '.join(parts)}). "
+        + _on_record(standing, ratio),
+        f"Its speed-up over {REFERENCE} on {protocol.SPEED_TASK} is "
+        f"{_interval(standing.speed_ups[name])}. The decaying schedule draws this towards 1.",
+        "It has no range of working learning rates: it had only one, or did not learn."
+        if math.isnan(factor)
+        else f"Its working learning rates span a factor of {_number(factor, 2)}. The baselines' "
+        f"median is {_number(usual, 2)}, and wider is easier to tune.",
+    ]
 
 
 def by_task(texts: Mapping[str, list[str]]) -> list[str]:
@@ -182,11 +153,9 @@ def verdicts(standing: Standing, name: str) -> Section:
     rows = {}
     for other, verdict in standing.verdicts(name)["yours_is"].items():
         ratio = standing.ratios[name, other]
-        size, right, total, right_unseen, total_unseen = standing.track_record(ratio)
-        counts = (
-            [f"{right} of {total}", f"{right_unseen} of {total_unseen}"] if size else ["-", "-"]
-        )
-        rows[other] = [verdict, _interval(ratio), *counts]
+        size, *counts = standing.track_record(ratio)
+        records = ["{} of {}".format(*pair) if size else "-" for pair in (counts[:2], counts[2:])]
+        rows[other] = [verdict, _interval(ratio), *records]
     columns = ["yours is", "your loss over its", "was right", "on unseen"]
     explanation = (
         'A pair is called only if the interval excludes 1. "Was right" counts the published pairs '

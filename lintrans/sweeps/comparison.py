@@ -68,13 +68,10 @@ def compare(
         print(result)  # speed-ups and final losses, with intervals
         result.chosen["RMSprop"]["lr"]
 
-    By default only the learning rate is tuned, from ``lrs`` and in rounds. A round gives every
-    optimizer two more: past the edge if its best is there, and otherwise on either side of its
-    best. With ``spaces``, several settings are tuned together: half of the trials are a Sobol
-    sample, and three more rounds are drawn around the best so far.
-
-    The winner has the fewest diverged tuning seeds, and then the lowest geometric mean of the
-    criterion. A run that raises an exception counts as diverged, and is named in the notes.
+    By default only the learning rate is tuned, on a grid that starts as ``lrs``. With ``spaces``,
+    several settings are tuned together. The winner has the fewest diverged tuning seeds, and then
+    the lowest geometric mean of the criterion. A run that raises an exception counts as diverged,
+    and is named in the notes.
 
     Args:
         problem: Any :class:`Problem`.
@@ -85,7 +82,7 @@ def compare(
         lrs: The first grid, or a grid of one length for each optimizer by name.
         axes: Training options or optimizer keywords to tune together with the learning rate, as
             in :func:`sweep`. Every optimizer tries every combination.
-        refine: Rounds that are always run.
+        refine: Rounds that are always run, each with two more rates near the best.
         widen: Further rounds run, up to this many in all, while any optimizer's best is at an edge.
         spaces: For each optimizer by name, the settings to tune together, in place of the four
             arguments above: ``lr``, training options and the optimizer's own keywords. A tuple
@@ -168,6 +165,7 @@ def tune_and_run(
     design, names = strategy.design, strategy.design.names
     design.check_fits(len(names) * (strategy.budget * len(tuning_seeds) + len(seeds)))
     search(strategy, execute, tuning_seeds, criterion)
+    tuning = strategy.table(tuning_seeds)
 
     chosen = {name: strategy.chosen(name) for name in names}
     jobs = [
@@ -185,7 +183,7 @@ def tune_and_run(
         else:
             raised[job.labels["optimizer"]].append(run)
             runs.append(as_diverged(job.recipe.steps))
-    choices = {key: ("optimizer", values) for key, values in strategy.choices().items()}
+    choices = {key: ("optimizer", values) for key, values in strategy.choices(tuning).items()}
     reported = gather(runs, {"optimizer": names, "seed": seeds}).assign_coords(choices)
 
     notes = []
@@ -197,6 +195,5 @@ def tune_and_run(
     notes += _on_failures(unmeasured, "runs finished but could not be measured")
     varying = ("optimizer", "seed", "labels", *strategy.searched)
     settings = {key: value for key, value in jobs[0].settings().items() if key not in varying}
-    tuning = strategy.table(tuning_seeds)
     context = context_of(strategy, jobs[:: len(seeds)], tuning)
     return Comparison(tuning, reported, criterion, names[0], None, settings, notes, chosen, context)

@@ -1,9 +1,8 @@
 """The joint strategy: each optimizer has its own space, and all have the same number of trials."""
 
-import itertools
 import math
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -95,28 +94,21 @@ class Joint(Strategy):
         found = self.spaces[name].alternatives(self.best(name).point)
         return {key: others for key, others in found.items() if key != STEP}
 
-    def _columns(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Each setting over optimizer and trial: numbers if all are numbers, and otherwise text."""
+    def _column(self, key: str) -> np.ndarray:
+        """Over optimizer and trial: numbers if all are numbers, and otherwise text."""
         rows = [[trial.settings for trial in trials] for trials in self.trials.values()]
-        for key in self.searched:
-            values = [found[key] for found in itertools.chain(*rows) if key in found]
-            if all(isinstance(v, numbers.Real) and not isinstance(v, bool) for v in values):
-                column = np.array(
-                    [[found.get(key, np.nan) for found in row] for row in rows], float
-                )
-            else:
-                column = np.array([[label(found.get(key, "")) for found in row] for row in rows])
-            yield coordinate(key), column
+        values = [found[key] for row in rows for found in row if key in found]
+        if all(isinstance(v, numbers.Real) and not isinstance(v, bool) for v in values):
+            return np.array([[found.get(key, np.nan) for found in row] for row in rows], float)
+        return np.array([[label(found.get(key, "")) for found in row] for row in rows])
 
     def table(self, seeds: list[int]) -> xr.Dataset:
         coords = {"optimizer": self.design.names, "trial": range(self.budget), "seed": seeds}
         rounds = [trial.round for trial in self.trials[self.design.names[0]]]
-        columns = {key: (("optimizer", "trial"), column) for key, column in self._columns()}
+        columns = {coordinate(k): (("optimizer", "trial"), self._column(k)) for k in self.searched}
         dataset = gather(self.runs(), coords).assign_coords({**columns, "round": ("trial", rounds)})
         return dataset.assign_attrs(searched=" ".join(self.searched))
 
-    def choices(self) -> dict[str, list[Any]]:
-        places = list(map(self.place, self.trials))
-        chosen = {key: list(column[range(len(places)), places]) for key, column in self._columns()}
-        edges = [listed(self.edges(name)) for name in self.trials]
-        return {**chosen, "chosen_trial": places, "edges": edges}
+    def choices(self, table: xr.Dataset) -> dict[str, Sequence[Any]]:
+        places, edges = map(self.place, self.trials), map(listed, map(self.edges, self.trials))
+        return {**super().choices(table), "chosen_trial": list(places), "edges": list(edges)}

@@ -33,6 +33,8 @@ class RateGrid(Strategy):
             raise ValueError("lrs must give each optimizer the same number of rates, at least two")
         self.searched = ["lr", *design.axes]
         self.budget = (size + 2 * max(refine, widen)) * len(design.points)
+        if self.budget > (most := _checks.LIMITS["trials"]):
+            raise ValueError(f"lrs, axes, refine and widen must allow at most {most:,} trials")
 
     def rounds(self) -> Iterator[list[Trial]]:
         yield self._add(self.first, 0)
@@ -68,9 +70,8 @@ class RateGrid(Strategy):
 
     def edges(self, name: str) -> dict[str, Edge]:
         rates, best = self._rates(name), self.best(name).settings["lr"]
-        return (
-            {"lr": "lowest"} if best == rates[0] else {"lr": "highest"} if best == rates[-1] else {}
-        )
+        ends: dict[float, Edge] = {rates[0]: "lowest", rates[-1]: "highest"}
+        return {"lr": ends[best]} if best in ends else {}
 
     def alternatives(self, name: str) -> dict[str, list[Any]]:
         axes = zip(self.design.axes.items(), self.best(name).point[1:], strict=True)
@@ -82,9 +83,3 @@ class RateGrid(Strategy):
         coords = {"optimizer": self.design.names, "trial": range(len(rates[0])), **axes}
         dataset = gather(self.runs(), {**coords, "seed": seeds}).drop_vars("clipped_share")
         return dataset.assign_coords(lr=(("optimizer", "trial"), rates))
-
-    def choices(self) -> dict[str, list[Any]]:
-        rates, *positions = zip(*(self.best(name).point for name in self.trials), strict=True)
-        axes = zip(self.design.coords.items(), positions, strict=True)
-        chosen = {coordinate(axis): [labels[i] for i in found] for (axis, labels), found in axes}
-        return {"lr": list(rates), **chosen}

@@ -72,11 +72,16 @@ class Strategy(ABC):
 
     @abstractmethod
     def table(self, seeds: list[int]) -> xr.Dataset:
-        """Every trial's scores: a comparison's ``tuning``."""
+        """A comparison's ``tuning``: the trials' settings and scores, in the order of `trials`."""
 
-    @abstractmethod
-    def choices(self) -> dict[str, list[Any]]:
-        """Coordinates over optimizer that say what was chosen."""
+    def choices(self, table: xr.Dataset) -> dict[str, Sequence[Any]]:
+        """Coordinates over optimizer that say what was chosen, as the table has it."""
+        places = list(map(self.place, self.trials))
+        columns = {
+            key: table[key].broadcast_like(table["score"]).values[..., 0].reshape(len(places), -1)
+            for key in map(coordinate, self.searched)
+        }
+        return {key: list(column[range(len(places)), places]) for key, column in columns.items()}
 
     def place(self, name: str) -> int:
         ranks = [trial.rank for trial in self.trials[name]]

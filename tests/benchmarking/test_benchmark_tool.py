@@ -169,7 +169,7 @@ def test_the_command_writes_a_table_and_a_page_in_which_a_name_stays_text(folder
     page = (folder / "benchmark/report.html").read_text("utf-8")
     assert "<script" not in page and "&lt;script&gt;" in page
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 3
-    assert "it got 9 right, got 4 wrong and did not call 3" in page
+    assert "it got 9 right, got 4 wrong and did not call 3" in page and ">11 of 12<" in page
 
 
 def test_ctrl_c_keeps_the_runs_and_an_edit_does_not(folder, no_page, capsys):
@@ -299,6 +299,17 @@ class FailsAtFirst(torch.optim.SGD):
         if next(self.calls) < 3:
             raise IndexError("its own bug")
         super().step()
+
+
+class CallsBackward(torch.optim.SGD):
+    def step(self, closure):
+        closure().backward()
+        super().step()
+
+
+def test_a_second_backward_is_refused_and_not_given_a_graph():
+    with pytest.raises(ValueError, match="must not call backward"):
+        lt.benchmark(CallsBackward, trials=2, **ALONE)
 
 
 def rate_by_another_name(params, alpha):

@@ -12,7 +12,7 @@ from matplotlib.axis import Axis
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
-from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedLocator, LogFormatterSciNotation, MaxNLocator, NullLocator
 
 from lintrans._style import EMBEDDED_FONTS
 
@@ -74,15 +74,9 @@ def log_ticks(axis: Axis) -> None:
                 break
         ticks = ticks[:: -(-len(ticks) // MOST_TICKS)]
 
-    def label(value: float, _: object) -> str:
-        if low > -4 and high < 5:
-            return f"{value:g}"
-        digits, power = f"{value:e}".split("e")
-        factor = "" if float(digits) == 1 else rf"{float(digits):g}\times"
-        return f"${factor}10^{{{int(power)}}}$"
-
+    powers_of_ten = LogFormatterSciNotation(minor_thresholds=(np.inf, np.inf))
     axis.set_major_locator(FixedLocator(list(ticks)))
-    axis.set_major_formatter(FuncFormatter(label))
+    axis.set_major_formatter("{x:g}" if low > -4 and high < 5 else powers_of_ten)
     axis.set_minor_locator(NullLocator())
 
 

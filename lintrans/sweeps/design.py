@@ -3,11 +3,11 @@
 import dataclasses
 import inspect
 import itertools
+import math
 import numbers
-import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from lintrans import _checks
 from lintrans.optimizers import OptimizerFactory
@@ -17,16 +17,11 @@ from lintrans.training.loop import check_run
 from lintrans.training.recipe import Recipe
 
 TRAINING_OPTIONS = [field.name for field in dataclasses.fields(Recipe)]
-MOST_SEEDS = 100_000
 RUN_BYTES, STEP_BYTES = 10_000, 40  # of memory, until the runs are gathered
 Point = tuple[int, ...]  # a position on each axis
 
 
 def check_seeds(name: str, seeds: Iterable[int]) -> list[int]:
-    if isinstance(seeds, Iterator | range):  # it may have no end
-        seeds = list(itertools.islice(seeds, MOST_SEEDS + 1))
-    if operator.length_hint(seeds) > MOST_SEEDS:
-        raise ValueError(f"{name} is too large: a sweep takes at most {MOST_SEEDS:,} seeds")
     checked = [_checks.integer(name, seed, minimum=0) for seed in _checks.distinct(name, seeds)]
     if max(checked) >= 2**31:
         raise ValueError(f"{name} must be below 2**31, not {max(checked)}")
@@ -57,8 +52,15 @@ def _labels(values: list[Any]) -> list[Any]:
     return texts if unique else [f"{index}: {text}" for index, text in enumerate(texts)]
 
 
-def _listed(value: Any) -> Any:
-    return list(value) if isinstance(value, Iterable) else value
+def _check_count(runs: int, source: str) -> None:
+    if runs > (most := _checks.LIMITS["runs"]):
+        raise ValueError(f"{source} is too large: it makes {runs:,} runs, and {most:,} is the most")
+
+
+class Variant(NamedTuple):
+    problem: Problem
+    recipe: Recipe
+    optimizers: dict[str, OptimizerFactory]
 
 
 class Design:
@@ -92,32 +94,35 @@ class Design:
             if name in (*options, "optimizer", "lr", "seed", "snapshots"):
                 raise ValueError(f"{name} cannot be in {source}: it is already an argument")
         self.coords = {name: _labels(values) for name, values in self.axes.items()}
-        self.points: list[Point] = list(
-            itertools.product(*map(range, map(len, self.axes.values())))
-        )
+        sizes = [len(values) for values in self.axes.values()]
+        _check_count(math.prod(sizes), source)
+        self.points: list[Point] = list(itertools.product(*map(range, sizes)))
         self.options = dict(options)
         if "snapshots" in options:  # it may be an iterator, and is read once for each point
-            self.options["snapshots"] = _listed(options["snapshots"])
+            self.options["snapshots"] = _checks.listed("snapshots", options["snapshots"])
 
         is_dataclass = dataclasses.is_dataclass(problem)
         fields = dataclasses.fields(problem) if is_dataclass else ()  # type: ignore[arg-type]
         known = [field.name for field in fields if field.name not in TRAINING_OPTIONS]
         self.problem_axes = [name for name in self.axes if name in known]
-        self._problems: dict[str, Any] = {repr([]): problem}
-        self._variants = {point: self._variant(point, optimizers) for point in self.points}
+        self._problems: dict[Point, Any] = {(): problem}
+        self._variants: dict[Point, Variant] = {}
+        self._variant(self.points[0])  # the others are checked as their jobs are made
 
-    def _variant(self, point: Point, optimizers: Mapping[str, Any]) -> tuple[Any, Recipe, Any]:
+    def _variant(self, point: Point) -> Variant:
         """An axis goes to the training options, else to the problem, else to the optimizers."""
+        if point in self._variants:
+            return self._variants[point]
         position = dict(zip(self.axes, point, strict=True))
         values = {name: self.axes[name][index] for name, index in position.items()}
         training = {name: values.pop(name) for name in TRAINING_OPTIONS if name in values}
         changes = {name: values.pop(name) for name in self.problem_axes}
-        key = repr([position[name] for name in changes])
+        key = tuple(position[name] for name in changes)
         if key not in self._problems:  # one object for all its runs, so that they share batches
-            self._problems[key] = dataclasses.replace(self._problems[repr([])], **changes)
-        problem, recipe = self._problems[key], Recipe(**self.options, **training)
-        for name, optimizer in optimizers.items():
-            check_run(problem, optimizer, 1.0, 0, recipe)
+            self._problems[key] = dataclasses.replace(self._problems[()], **changes)
+        variant = Variant(self._problems[key], Recipe(**self.options, **training), {})
+        for name, optimizer in self.optimizers.items():
+            check_run(variant.problem, optimizer, 1.0, 0, variant.recipe)
             for keyword, value in values.items():
                 try:
                     inspect.signature(optimizer).bind_partial(**{keyword: value})
@@ -126,8 +131,8 @@ class Design:
                         f"{self.source} has {keyword}, but that is not a training option, a "
                         f"field of the problem or an argument of the optimizer {name!r}"
                     ) from None
-        bound = {name: partial(f, **values) if values else f for name, f in optimizers.items()}
-        return problem, recipe, bound
+            variant.optimizers[name] = partial(optimizer, **values) if values else optimizer
+        return self._variants.setdefault(point, variant)
 
     def check_same_task(self) -> None:
         if fixed := [*self.problem_axes, *({"steps"} & set(self.axes))]:
@@ -146,12 +151,15 @@ class Design:
     def job(
         self, name: str, lr: float, point: Point, seed: int, measure: Measure | None = None
     ) -> Job:
-        problem, recipe, optimizers = self._variants[point]
+        problem, recipe, optimizers = self._variant(point)
         labels = {axis: self.coords[axis][i] for axis, i in zip(self.axes, point, strict=True)}
         labels = {"optimizer": name, **labels}
         return Job(problem, optimizers[name], lr, seed, recipe, self.eval_samples, measure, labels)
 
     def check_fits(self, runs: int) -> None:
-        steps = max(recipe.steps for _, recipe, _ in self._variants.values())
+        source = "the product of the optimizers, lrs or trials, axes and seeds"
+        _check_count(runs, source)
+        lengths = self.axes.get("steps", [self._variant(self.points[0]).recipe.steps])
+        steps = max(_checks.integer("steps", length) for length in lengths)
         size = runs * (RUN_BYTES + steps * STEP_BYTES)
-        _checks.fits_in_memory(f"a sweep of {runs:,} runs with steps={steps}", size)
+        _checks.fits_in_memory(f"{source}, {runs:,} runs with steps={steps:,},", size)

@@ -98,13 +98,12 @@ def sweep(
 
     Returns:
         A Dataset over ``optimizer``, ``lr``, any axes and ``seed``. ``loss`` and ``grad_norm`` are
-        also over ``step``, and NaN after a divergence. ``diverged_at`` is NaN for a run that
-        finished, and ``skipped`` counts steps. ``mean_loss``, ``typical_loss`` (the median) and
-        ``worst_share`` score the final weights; the two losses are infinite for a diverged run.
-        A run whose final ``mean_loss`` is infinite has diverged too, at ``steps``; under
-        ``nonfinite="skip"``, only if its ``typical_loss`` is. With
-        snapshots, ``mean_loss_at`` and so on are over ``snapshot``. ``attrs["form"]`` names each
-        ``run.form`` that ran.
+        also over ``step``, and infinite from the step ``diverged_at`` on; that is NaN for a run
+        that finished. ``skipped`` counts steps. ``mean_loss``, ``typical_loss`` (the median) and
+        ``worst_share`` score the final weights: infinite, infinite and 1 for a diverged run. A run
+        whose final ``mean_loss`` is infinite has diverged too, at ``steps``; under
+        ``nonfinite="skip"``, only if its ``typical_loss`` is. With snapshots, ``mean_loss_at`` and
+        so on are over ``snapshot``. ``attrs["form"]`` names each ``run.form`` that ran.
 
     Raises:
         SweepError: If a run raised an exception, exited or killed its worker, once

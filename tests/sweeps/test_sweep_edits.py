@@ -14,7 +14,9 @@ from toys import QUICK, Bowl, Descent, Network
 import lintrans as lt
 from lintrans.sweeps.plumbing import fingerprint, transport
 
-HEADER = "import functools, re, numpy as np, torch, config\nfrom toys import Bowl, Descent\n"
+HEADER = (
+    "import functools, importlib, re, numpy as np, torch, config\nfrom toys import Bowl, Descent\n"
+)
 USES = "def optimizer(params, lr): return Descent(params, lr, {})\n"
 # In each, @ is the number that is edited. The optimizer's rate is multiplied by it.
 EDITS = {
@@ -42,6 +44,11 @@ EDITS = {
     "module handed on": USES.format("getattr(config, 'GAIN')"),
     "import in a function": "def gain():\n    from config import GAIN\n    return GAIN\n"
     + USES.format("gain()"),
+    "import by name": USES.format("importlib.import_module('config').GAIN"),
+    "weight's attribute": "W = torch.nn.Parameter(torch.ones(1)); W.gain = @\n"
+    + USES.format("W.gain"),
+    "tied weights": "A = torch.ones(1); B = A.clone() if @ == 1 else A.view(1)\n"
+    + USES.format("1 + (A.data_ptr() == B.data_ptr())"),
     "problem's method": "class Mine(Bowl):\n"
     "    def loss(self, model, batch): return @ * Bowl.loss(self, model, batch)\n"
     "problem = Mine()",

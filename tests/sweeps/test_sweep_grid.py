@@ -85,10 +85,27 @@ def test_an_axis_may_hold_arrays():
     assert first[1] / first[0] == pytest.approx(2, rel=0.2)
 
 
-def test_a_diverged_run_scores_infinity():
-    grid = lt.sweep(Bowl(), {"GD": Descent}, [0.1, 1e100], [0], clip=None, **QUICK).squeeze()
+def test_a_diverged_run_is_infinitely_bad_from_that_step_on():
+    options = QUICK | {"clip": None, "snapshots": [0, 4]}
+    grid = lt.sweep(Bowl(), {"GD": Descent}, [0.1, 1e100], [0], **options).squeeze()
     np.testing.assert_array_equal(grid["diverged_at"], [np.nan, 2])
-    np.testing.assert_array_equal(np.isinf(grid["typical_loss"]), [False, True])
+    means = grid.mean("lr")
+    for name in ("loss", "grad_norm"):
+        assert np.isposinf(means[name]).values.tolist() == [False] * 2 + [True] * 4
+    assert np.isposinf(means["mean_loss_at"]).values.tolist() == [False, True]
+    assert means["typical_loss"] == np.inf and grid["worst_share"][1] == 1
+    assert grid.drop_vars("diverged_at").notnull().all().to_dataarray().all()
+
+
+def test_a_problem_that_refuses_held_out_data_is_refused_before_any_run(computed):
+    class Repeats(Bowl):
+        def held_out(self, size, generator):
+            raise ValueError("it only repeats itself")
+
+    for action in (lt.sweep, lt.compare):
+        with pytest.raises(ValueError, match=r"^it only repeats itself$"):
+            action(Repeats(), {"GD": Descent}, lrs=[0.1, 0.2], **QUICK)
+    assert not computed
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -118,10 +135,17 @@ def test_a_failing_measure_leaves_the_training_in_the_partial_result():
         ({"lrs": {"other": 0.1}}, "lrs"),
         ({"seeds": [1, 1]}, "seeds"),
         ({"seeds": 3}, "seeds"),
-        ({"seeds": range(10**7)}, "seeds is too large"),
-        ({"seeds": np.broadcast_to(0, 10**7)}, "seeds is too large"),
-        ({"seeds": itertools.count()}, "seeds is too large"),
-        ({"seeds": range(999), "lrs": range(1, 999), "steps": 10**6}, "too large"),
+        ({"seeds": range(10**12)}, "seeds must hold at most"),
+        ({"seeds": np.broadcast_to(0, 10**7)}, "seeds must hold at most"),
+        ({"seeds": itertools.count()}, "seeds must hold at most"),
+        ({"lrs": itertools.count(1)}, "lrs must hold at most"),
+        ({"snapshots": itertools.count()}, "snapshots must hold at most"),
+        ({"axes": {"gain": range(10**12)}}, "axes..gain.. must hold at most"),
+        ({"axes": dict.fromkeys(["gain", "offset"], range(10**5))}, "axes is too large"),
+        ({"axes": {"gain": range(10**5)}, "seeds": range(99)}, "axes and seeds is too large"),
+        ({"seeds": range(999), "lrs": range(1, 999), "steps": 10**6}, "steps=1,000,000, is too"),
+        ({"eval_samples": 10**12}, "eval_samples must be at most"),
+        ({"axes": {"batch_size": [8, 0]}}, "batch_size"),
         ({"optimizers": {"SGD": lt.sgd}, "axes": {"momentum": [0.9, -1]}}, "-1.*cannot start"),
         ({"axes": {"gian": [1, 2]}}, "gian"),
         ({"step": 3}, "did you mean 'steps'"),

@@ -1,7 +1,9 @@
 """No run inherits another's state, or pays for its mishap."""
 
 import io
+import queue
 import sys
+import threading
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,7 +11,8 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
-from toys import QUICK, Bowl, Descent, Fragile
+from torch import nn
+from toys import QUICK, Bowl, Descent, Fragile, Network
 
 import lintrans as lt
 
@@ -84,6 +87,66 @@ def test_a_factory_that_refers_to_the_problem_sees_the_runs_own():
     problem = Shared()
     lt.sweep(problem, {"mine": problem.optimizer}, [0.1], [0], **QUICK)
     assert not hasattr(problem, "started")
+
+
+@dataclass(frozen=True)
+class FromCheckpoint(Network):
+    checkpoint: object
+
+    def init(self, generator):
+        return self.checkpoint
+
+    def sample(self, size, generator):
+        return super().sample(size, torch.Generator().manual_seed(0))
+
+
+def checkpoint():
+    """With a tie, an attribute and a hook, each of which changes how it trains."""
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 3))
+    model[2].weight.data = model[0].weight.data
+    model[0].bias.gain = 3.0
+    model[2].bias.register_hook(lambda gradient: -gradient)
+    model.activation = model(torch.ones(3))
+    return model
+
+
+class ByAttribute(Descent):
+    def direction(self, p):
+        return getattr(p, "gain", 1) * p.grad
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_checkpoint_trains_as_in_a_plain_loop(workers):
+    problem, model, expected = FromCheckpoint(checkpoint()), checkpoint(), []
+    optimizer = ByAttribute(model.parameters(), 0.1)
+    for _ in range(QUICK["steps"]):
+        model.zero_grad()
+        (loss := problem.loss(model, problem.sample(QUICK["batch_size"], None))).backward()
+        optimizer.step()
+        expected.append(loss.item())
+    options = QUICK | {"workers": workers, "clip": None}
+    grid = lt.sweep(problem, {"mine": ByAttribute}, [0.1], [0, 1], **options)
+    np.testing.assert_allclose(grid["loss"].squeeze(), [expected] * 2, rtol=1e-6)
+
+
+def test_a_lock_and_an_open_file_are_shared_and_the_state_beside_them_is_not(tmp_path):
+    class Logged(Counter):
+        def __call__(self):
+            with self.lock:
+                print(self.calls, file=self.log)
+                self.queue.put(None)
+            return super().__call__()
+
+    drift = Logged()
+    with (tmp_path / "log").open("w") as drift.log:
+        drift.lock, drift.queue = threading.Lock(), queue.Queue()
+        sweep = partial(lt.sweep, optimizers={"GD": Descent}, lrs=[0.01, 0.1], seeds=[0], **QUICK)
+        assert sweep(Drifting(drift=drift), store=tmp_path).identical(sweep(Drifting()))
+        with pytest.raises(TypeError, match=r"(lock|file).*pass workers=1"):
+            sweep(Drifting(drift=drift), workers=2)
+    assert drift.calls == 0
+    assert len((tmp_path / "log").read_text().split()) == drift.queue.qsize() > 2 * QUICK["steps"]
 
 
 def failing(error, when):

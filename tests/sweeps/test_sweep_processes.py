@@ -11,6 +11,7 @@ from multiprocessing import forkserver
 from pathlib import Path
 
 import joblib
+import psutil
 import pytest
 import xarray as xr
 from toys import QUICK, Jittery, Network
@@ -19,9 +20,9 @@ import lintrans as lt
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 
-# Runs of the second rate wait while the file that GATE names exists.
+# Runs of the second rate wait while a file exists, which the store must not take for an input.
 GATED = """
-import os, time
+import os, sys, time
 from toys import QUICK, Jittery, Network
 import lintrans as lt
 
@@ -29,7 +30,7 @@ class Gated(Jittery):
     words = {"a", "set", "has", "another", "order", "in", "each", "process"}
 
     def direction(self, p):
-        while self.param_groups[0]["lr"] == 0.2 and os.path.exists(os.getenv("GATE", "")):
+        while self.param_groups[0]["lr"] == 0.2 and os.access(sys.argv[-1] + '.gate', os.F_OK):
             time.sleep(0.01)
         return super().direction(p)
 
@@ -42,11 +43,16 @@ def sweep(store, workers=1):
 @contextmanager
 def halfway(module, store, gate, workers=1, then=""):
     """Another process, which has stored half of the sweep and is in the middle of a run."""
-    gate.touch()
+    gate.with_suffix(".gate").touch()
     folders = [str(Path(module.__file__).parent), str(Path(__file__).parent), *sys.path]
     process = subprocess.Popen(
-        [sys.executable, "-c", f"import gated; r = gated.sweep({str(store)!r}, {workers}); {then}"],
-        env=os.environ | {"GATE": str(gate), "PYTHONPATH": os.pathsep.join(folders)},
+        [
+            sys.executable,
+            "-c",
+            f"import gated; r = gated.sweep({str(store)!r}, {workers}); {then}",
+            gate,
+        ],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(folders)},
         stderr=subprocess.PIPE,
         start_new_session=True,
         # A job in the background inherits an ignored SIGINT.
@@ -77,13 +83,23 @@ def test_ctrl_c_stops_the_workers_and_the_sweep_resumes(write_module, tmp_path, 
 
 
 @pytest.mark.slow
+def test_workers_end_with_a_caller_that_is_killed(write_module, tmp_path):
+    module = write_module("gated", GATED)
+    with halfway(module, tmp_path / "store", tmp_path / "gate", workers=2) as process:
+        children = psutil.Process(process.pid).children(recursive=True)
+        assert len(children) >= 2
+        process.kill()
+        process.communicate(timeout=120)  # each of them holds its stderr open until it ends
+
+
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_two_processes_share_a_store(write_module, tmp_path, computed):
     module, store, gate = write_module("gated", GATED), tmp_path / "store", tmp_path / "gate"
     saved = tmp_path / "theirs.nc"
     with halfway(module, store, gate, then=f"r.to_netcdf({str(saved)!r})") as process:
         left_by_a_kill = shutil.copytree(store, tmp_path / "copy")
-        gate.unlink()
+        gate.with_suffix(".gate").unlink()
         ours = module.sweep(store)
         assert process.wait(120) == 0
     xr.testing.assert_identical(ours, module.sweep(None))

@@ -1,16 +1,16 @@
-"""Edits that no fingerprint can see: here, to an environment variable that the code reads."""
+"""Edits that neither the fingerprint nor the record of inputs can see: here, inside a library."""
 
-import os
+import math
 from dataclasses import dataclass
 from functools import partial
 
 import pytest
 import torch
 import xarray as xr
-from toys import QUICK, Bowl, Descent
+from toys import QUICK, Bowl, Descent, Jittery
 
 import lintrans as lt
-from lintrans.sweeps.plumbing import replay
+from lintrans.sweeps.plumbing import replay, workers
 
 LONG = QUICK | {"steps": 2 * replay.OPENING_STEPS, "clip": None}
 RENEWED = partial(pytest.warns, UserWarning, match="'mine' do not replay")
@@ -18,18 +18,26 @@ pytestmark = pytest.mark.filterwarnings("error:stored runs")
 
 
 def knob():
-    return float(os.environ["KNOB"])
+    return math.knob
 
 
 @pytest.fixture(autouse=True)
 def turn(monkeypatch):
-    monkeypatch.setenv("KNOB", "1")
-    return lambda value: monkeypatch.setenv("KNOB", repr(value))
+    monkeypatch.setattr(math, "knob", 1.0, raising=False)
+    return partial(monkeypatch.setattr, math, "knob")
 
 
 class Tuned(Descent):
     def direction(self, p):
         return knob() * p.grad
+
+
+class Late(Descent):
+    steps = 0
+
+    def direction(self, p):
+        self.steps += 1
+        return p.grad * (knob() if self.steps == LONG["steps"] else 1)
 
 
 class Limited(Descent):
@@ -63,6 +71,8 @@ def sweep(store, problem=None, optimizer=Tuned, lrs=(0.01, 0.1), **options):
 
 EDITS = {
     "optimizer": {},
+    "last step": {"optimizer": Late},
+    "measure": {"optimizer": Descent, "measure": lambda problem, run: {"found": knob()}},
     "only step": {"steps": 1},
     "held-out loss": {"optimizer": Descent, "problem": Rescored()},
     "end of the schedule": {"optimizer": Descent, "schedule": late},
@@ -126,6 +136,17 @@ def test_every_round_of_a_comparison_is_renewed_for_the_edited_optimizer_alone(
     assert found.tuning.identical(expected.tuning) and found.runs.identical(expected.runs)
 
 
+def test_a_comparisons_measure_is_replayed_though_its_tuning_has_none(tmp_path, turn, computed):
+    options = QUICK | {"lrs": [0.1, 0.2], "tuning_seeds": [9], "seeds": [0], "store": tmp_path}
+    compare = partial(lt.compare, Bowl(), {"mine": Descent}, measure=lambda *_: {"k": knob()})
+    compare(**options)
+    turn(2.0)
+    computed.clear()
+    with RENEWED():
+        assert compare(**options).runs["k"].item() == 2
+    assert [job.seed for job in computed] == [0]
+
+
 def test_another_processor_may_round_differently_and_no_more(tmp_path, turn, monkeypatch):
     theirs = sweep(tmp_path)
     monkeypatch.setattr(replay, "_machine", lambda: "another")
@@ -136,10 +157,31 @@ def test_another_processor_may_round_differently_and_no_more(tmp_path, turn, mon
         xr.testing.assert_identical(sweep(tmp_path), sweep(None))
 
 
-def test_one_opening_is_replayed_however_many_variants_there_are(tmp_path, monkeypatch):
-    axes = {"gain": [1.0, 0.5], "nonfinite": ["stop", "skip"]}
-    sweep(tmp_path, axes=axes)
-    replayed, run_group = [], replay.run_group
-    monkeypatch.setattr(replay, "run_group", lambda jobs: replayed.extend(jobs) or run_group(jobs))
-    sweep(tmp_path, axes=axes)
-    assert [job.recipe.steps for job in replayed] == [replay.OPENING_STEPS]
+@pytest.fixture
+def replayed(monkeypatch):
+    jobs, run_group = [], replay.run_group
+    monkeypatch.setattr(replay, "run_group", lambda new: jobs.extend(new) or run_group(new))
+    return jobs
+
+
+def test_one_run_is_replayed_however_many_variants_there_are(tmp_path, replayed):
+    for _ in range(2):
+        sweep(tmp_path, axes={"gain": [1.0, 0.5], "nonfinite": ["stop", "skip"]})
+    assert len(replayed) == 1
+
+
+def test_one_run_is_replayed_however_many_rounds_there_are(tmp_path, replayed):
+    options = QUICK | {"lrs": [0.1, 0.2], "tuning_seeds": [9], "seeds": [0], "refine": 2}
+    for _ in range(2):
+        lt.compare(Bowl(), {"mine": Tuned}, store=tmp_path, **options)
+    assert len(replayed) == 1
+
+
+@pytest.mark.slow
+def test_long_replays_go_to_the_workers(tmp_path, monkeypatch, computed):
+    arguments = Bowl(), {"plain": Descent, "other": Jittery}, [0.1], [0, 1]
+    first = lt.sweep(*arguments, store=tmp_path, **QUICK)
+    monkeypatch.setattr(replay, "WORTH_WORKERS", 0)
+    monkeypatch.setattr(workers, "run_here", None)
+    again = lt.sweep(*arguments, store=tmp_path, **QUICK | {"workers": 2})
+    assert again.identical(first) and len(computed) == 4

@@ -11,8 +11,9 @@ import xarray as xr
 from toys import QUICK, Bowl, Descent
 
 import lintrans as lt
+from lintrans.sweeps.plumbing import read_table, write_table
 
-SAMPLE = Path(__file__).parents[1] / "data" / "store_v1"
+DATA = Path(__file__).parents[1] / "data"
 
 
 def sweep(store, seeds=(0, 1), **options):
@@ -34,6 +35,53 @@ def test_a_stored_run_comes_back_identical_and_only_new_runs_are_made(tmp_path, 
     unbroken = sweep(None, [0, 1, 2], **options)
     xr.testing.assert_identical(resumed, unbroken)
     assert resumed.dtypes == unbroken.dtypes
+
+
+def odd_values(*ignored):
+    return {
+        "σ max/min": 1.5,
+        "with space": np.float32(0.1),
+        " ": 2,
+        7: "seven",
+        "int64": 6_000_000_000,
+        "beyond a float": 2**53 + 1,
+        "lowest": np.int64(-(2**63)),
+        "uint64": np.uint64(2**64 - 1),
+        "uint8": np.uint8(255),
+        "beyond int64": 10**30 + 1,
+        "half": np.float16(0.1),
+        "long": np.longdouble(1) / 3,
+        "complex": complex(0.1, np.inf),
+        "complex64": np.complex64(0.1 - 3j),
+        "nothing": None,
+        "blank": "",
+        "bytes": b"\xff",
+        "time": np.timedelta64(2**60 + 1, "ns"),
+        "empty": (("two", "none"), np.zeros((2, 0), int)),
+        "units": xr.Variable((), 3, {"units": "µs", "scale_factor": 2, "shape": [2**40]}),
+        "by layer": xr.DataArray(
+            [True, False], {"层/ℓ": ["α", ""], "its size": ("层/ℓ", [2**62 + 1, 1])}, "层/ℓ"
+        ),
+    }
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_store_keeps_any_name_and_value_of_a_measure(tmp_path, computed):
+    first, again = (sweep(tmp_path, measure=odd_values) for _ in range(2))
+    assert again.identical(first) and again.dtypes == first.dtypes and len(computed) == 2
+    expected = xr.Dataset(odd_values())
+    found = lt.load_runs(tmp_path)[0][[*expected]].drop_attrs(deep=False)
+    assert found.identical(expected) and found.dtypes == expected.dtypes
+    plain = xr.load_dataset(next(tmp_path.iterdir()))
+    assert (plain["with space"], plain["int64"]) == (np.float32(0.1), 6e9)
+
+
+def test_a_table_keeps_the_name_of_a_setting(tmp_path):
+    grid = sweep(None, axes={"gain": [0.5, 1.0]}).rename(gain="β₁").assign_coords({"ε 2": 1e-8})
+    write_table(tmp_path / "table.nc", grid)
+    xr.testing.assert_identical(
+        read_table(tmp_path / "table.nc"), grid.assign_attrs(format_version=1)
+    )
 
 
 def test_a_comparison_resumes(tmp_path, computed):
@@ -153,12 +201,17 @@ def test_a_disk_that_fills_harms_nothing_and_costs_no_result(tmp_path, monkeypat
     assert contents(tmp_path) == before
 
 
-def test_a_store_of_format_1_still_opens():
-    """Never make the sample again: it stands for the files that users already have."""
-    finished, diverged = lt.load_runs(SAMPLE)
+@pytest.mark.parametrize("release", ["396b934", "266f99a"])
+def test_a_store_of_each_release_opens_whole(release):
+    """Never make the samples again: they stand for the files that users already have."""
+    finished, diverged = lt.load_runs(DATA / f"store_{release}")
     assert (finished.optimizer, finished.lr, finished.seed) == ("GD", 0.5, 3)
     loss = finished["loss"].values
     np.testing.assert_allclose(loss[1:] / loss[:-1], [0.25] * 5)
     assert finished["mean_loss_at"].sel(snapshot=2) == pytest.approx(loss[2])
     assert json.loads(finished.settings)["steps"] == 6
+    plain = xr.load_dataset(DATA / f"store_{release}" / f"{finished.key}.nc")
+    xr.testing.assert_equal(finished, plain)
+    assert [finished[name].item() for name in ("count", "flag", "word")] == [3, True, "é"]
     assert (diverged["diverged_at"], diverged["typical_loss"]) == (2, np.inf)
+    np.testing.assert_allclose(diverged["loss"], loss[0] * np.array([1, 1e200, *[np.inf] * 4]))

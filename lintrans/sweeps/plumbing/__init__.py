@@ -4,16 +4,15 @@ Nothing here knows of grids, searches or reports, and they use only the names be
 """
 
 from lintrans.sweeps.plumbing.execution import CHECK, Executor, cpu_seconds, shared_bar
-from lintrans.sweeps.plumbing.jobs import Failure, Job, Measure, describe, run_group
-from lintrans.sweeps.plumbing.store import (
+from lintrans.sweeps.plumbing.files import (
     FORMAT_VERSION,
     check_writable,
-    load_runs,
     read_table,
-    versions,
     write_atomically,
     write_table,
 )
+from lintrans.sweeps.plumbing.jobs import Failure, Job, Measure, describe, run_group
+from lintrans.sweeps.plumbing.store import load_runs, versions
 
 __all__ = [
     "CHECK",

@@ -15,6 +15,7 @@ import io
 import itertools
 import sys
 import sysconfig
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
@@ -43,8 +44,10 @@ ENGINE = (
         "training",
     ),
 )
+IMPORTERS = ("import_module", "__import__")
 BOOKKEEPING = {"_abc_impl", "_is_protocol", "_is_runtime_protocol"}
 ATOMS = (type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range)
+Hook = Callable[[torch.Tensor], Any]
 
 
 class _WithoutProse(ast.NodeTransformer):
@@ -105,6 +108,12 @@ def _without_step_hook(value: Any) -> Any:
     return value
 
 
+def hooks_of(weight: torch.Tensor) -> tuple[list[Hook], list[Hook]]:
+    """Those on its gradient, and those that run once the gradient has been accumulated."""
+    before, after = weight._backward_hooks or {}, weight._post_accumulate_grad_hooks or {}
+    return [*before.values()], [*after.values()]
+
+
 def _is_bookkeeping(name: str, value: Any) -> bool:
     is_dunder_data = name.startswith("__") and not callable(getattr(value, "__func__", value))
     return is_dunder_data or name in BOOKKEEPING or inspect.isdatadescriptor(value)
@@ -117,6 +126,7 @@ class Fingerprint:
     def __init__(self, value: Any) -> None:
         self._hash = hashlib.sha256()
         self._seen: dict[int, tuple[int, Any]] = {}  # holds the objects, so that ids stay unique
+        self._memory: dict[int, int] = {}
         self.modules: set[str] = set()
         self.imported: set[str] = set()
         self._visit(value)
@@ -152,7 +162,10 @@ class Fingerprint:
         if isinstance(value, torch.Tensor):
             flat = value.detach().cpu().to_dense().reshape(-1).contiguous()
             self._hash.update(flat.view(torch.uint8).numpy().data)
-            return tuple(value.shape), value.dtype, value.requires_grad
+            address = value.untyped_storage().data_ptr() if value.layout == torch.strided else 0
+            memory = self._memory.setdefault(address, len(self._memory))  # tied weights share it
+            held = vars(value), hooks_of(value)
+            return tuple(value.shape), value.dtype, value.requires_grad, memory, held
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             self._hash.update(value.tobytes())
             return value.shape, value.dtype
@@ -203,18 +216,21 @@ class Fingerprint:
             return home, library_version(home), function.__code__.co_qualname, inner
 
         instructions = _instructions(function.__code__)
+        pairs = list(itertools.pairwise(step for step in instructions if step[0] != "PUSH_NULL"))
 
         def names_in(*operations: str) -> list[str]:
             return sorted({name for operation, name in instructions if operation in operations})
 
         scope, loads = function.__globals__, ("LOAD_GLOBAL", "LOAD_NAME")
         read = [scope[name] for name in names_in(*loads) if name in scope]
-        for name in names_in("IMPORT_NAME"):
+        called_with = {(a, b) for (_, a), (op, b) in pairs if op == "LOAD_CONST" and type(b) is str}
+        by_name = sorted(name for called, name in called_with if called in IMPORTERS)
+        for name in (*names_in("IMPORT_NAME"), *by_name):
             read += self._import(name, scope.get("__package__"), names_in("IMPORT_FROM"))
         attributes = names_in("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
         used = [self._module(v, attributes) if inspect.ismodule(v) else v for v in cells + read]
         # Of a module that is handed on, as in getattr(config, name), any part may be read.
-        for (operation, name), (following, _) in itertools.pairwise(instructions):
+        for (operation, name), (following, _) in pairs:
             if operation in loads and following not in ("LOAD_ATTR", "LOAD_METHOD"):
                 module = scope.get(name)
                 if inspect.ismodule(module) and self._follows(module.__name__):

@@ -4,7 +4,8 @@ import math
 import time
 import traceback
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -13,17 +14,19 @@ import numpy as np
 import torch
 import xarray as xr
 
-from lintrans._random import isolated
-from lintrans.evaluation import Score, evaluate_together
+from lintrans._random import isolated, stream
+from lintrans.evaluation import GROUP_SIZE, Score, evaluate_together
 from lintrans.optimizers import OptimizerFactory
-from lintrans.problems import Problem
-from lintrans.sweeps.plumbing.isolation import FAILURES, own_copies, run_conditions
+from lintrans.problems import Problem, sampler
+from lintrans.sweeps.plumbing.isolation import FAILURES, own_copy, run_conditions
 from lintrans.training import Run
-from lintrans.training.loop import Trainer, run_together
+from lintrans.training.loop import Trainer, initial_model, run_together
 from lintrans.training.recipe import Recipe
 
 Measure = Callable[[Any, Run], Any]  # (problem, run) -> Dataset, or a mapping that makes one
+HISTORY = ("loss", "grad_norm")
 SCORES = {"mean_loss": "mean", "typical_loss": "median", "worst_share": "worst_share"}
+WORST = {"mean_loss": math.inf, "typical_loss": math.inf, "worst_share": 1.0}  # as for an overflow
 
 
 def describe(value: Any) -> Any:
@@ -67,7 +70,7 @@ class Job:
         return self.problem, self.optimizer, self.recipe, self.measure
 
     def own_copy(self) -> "Job":
-        problem, optimizer, recipe, measure = own_copies(self.parts)
+        problem, optimizer, recipe, measure = own_copy(self.parts)
         return replace(self, problem=problem, optimizer=optimizer, recipe=recipe, measure=measure)
 
     def start(self) -> Trainer:
@@ -96,6 +99,10 @@ class Failure:
         )
 
 
+Outcome = xr.Dataset | Failure
+Task = Callable[[list[Job]], tuple[list[Outcome], float]]  # also gives the CPU seconds
+
+
 def _refusal(job: Job) -> TypeError | ValueError | None:
     try:
         job.own_copy().start()
@@ -106,15 +113,29 @@ def _refusal(job: Job) -> TypeError | ValueError | None:
     return None
 
 
+def _draw_held_out(job: Job) -> None:
+    try:
+        model = initial_model(job.problem, job.seed, job.recipe)
+    except FAILURES:  # the run itself will report it
+        return
+    with isolated(job.seed):
+        sample = sampler(job.problem, model, held_out=True)
+        sample(min(GROUP_SIZE, job.eval_samples), stream(job.seed, "evaluation"))
+
+
 def check_starts(jobs: list[Job]) -> None:
-    """Refuse an optimizer that starts at none of its learning rates. This also compiles, once.
+    """Refuse a problem with no held-out data, or an optimizer that starts at no learning rate.
 
     Only the variants at the lowest learning rate are tried: all those of a grid, one of a search.
+    This also compiles, once.
     """
     by_name: dict[str, dict[float, list[Job]]] = defaultdict(lambda: defaultdict(list))
     for job in jobs:
         by_name[job.labels["optimizer"]][job.lr].append(job)
     with run_conditions():
+        for job in {id(job.problem): job for job in jobs}.values():
+            if hasattr(job.problem, "held_out"):
+                _draw_held_out(job.own_copy())
         for by_rate in by_name.values():
             lowest, *others = sorted(by_rate)
             for job in {tuple(map(id, job.parts)): job for job in by_rate[lowest]}.values():
@@ -133,24 +154,30 @@ def _scores(jobs: list[Job], runs: list[Run]) -> list[dict[int, Score]]:
     by_run: list[dict[int, Score]] = [{} for _ in runs]
     if models:
         job = jobs[0]
-        scores = evaluate_together(
-            job.problem,
-            [*models.values()],
-            job.eval_samples,
-            job.seed,
-            shortcuts=job.recipe.shortcuts,
-        )
+        arguments = job.problem, [*models.values()], job.eval_samples, job.seed
+        scores = evaluate_together(*arguments, shortcuts=job.recipe.shortcuts)
         for (index, step), score in zip(models, scores, strict=True):
             by_run[index][step] = score
     return by_run
 
 
-def _to_dataset(job: Job, run: Run, scores: dict[int, Score]) -> xr.Dataset | Failure:
+def counting_divergence(run: xr.Dataset) -> xr.Dataset:
+    """The worst values from a divergence on, since xarray's reductions would skip NaN."""
+    if run["diverged_at"].isnull():
+        return run
+    history = {name: run[name].where(run["step"] < run["diverged_at"], np.inf) for name in HISTORY}
+    lost = WORST | {f"{name}_at": value for name, value in WORST.items()}
+    return run.assign(
+        history | {name: run[name].fillna(lost[name]) for name in lost if name in run}
+    )
+
+
+def _to_dataset(job: Job, run: Run, scores: dict[int, Score]) -> Outcome:
     steps, snapshots = job.recipe.steps, list(job.recipe.snapshots)
     missing = (0, steps - run.history.sizes["step"])
     variables: dict[str, Any] = {
         name: ("step", np.pad(run.history[name].values, missing, constant_values=np.nan))
-        for name in ("loss", "grad_norm")
+        for name in HISTORY
     }
     diverged_at = run.diverged_at
     # A run that may skip a batch that overflows may meet a held-out example that does.
@@ -161,13 +188,12 @@ def _to_dataset(job: Job, run: Run, scores: dict[int, Score]) -> xr.Dataset | Fa
     variables["skipped"] = run.skipped
     coords = {"step": np.arange(steps)}
     for name, attribute in SCORES.items():
-        lost = np.nan if name == "worst_share" else np.inf  # a mean or median would skip NaN
-        values = [getattr(scores.get(step), attribute, lost) for step in [*snapshots, steps]]
+        values = [getattr(scores.get(step), attribute, np.nan) for step in [*snapshots, steps]]
         variables[name] = values[-1]
         if snapshots:
             variables[f"{name}_at"] = ("snapshot", values[:-1])
             coords["snapshot"] = np.array(snapshots)
-    dataset = xr.Dataset(variables, coords, {"form": run.form})
+    dataset = counting_divergence(xr.Dataset(variables, coords, {"form": run.form}))
     if job.measure is None:
         return dataset
     try:
@@ -177,7 +203,7 @@ def _to_dataset(job: Job, run: Run, scores: dict[int, Score]) -> xr.Dataset | Fa
         return Failure.of(job, error, unmeasured=dataset)
 
 
-def _joined(job: Job, dataset: xr.Dataset, measured: Any) -> xr.Dataset:
+def _joined(job: Job, dataset: xr.Dataset, measured: xr.Dataset | Mapping[str, Any]) -> xr.Dataset:
     measured = measured if isinstance(measured, xr.Dataset) else xr.Dataset(measured)
     taken = {*dataset.data_vars, "optimizer", "lr", "seed", "trial", "run", *job.labels}
     if clash := taken & {*measured.variables, *measured.dims}:
@@ -186,34 +212,35 @@ def _joined(job: Job, dataset: xr.Dataset, measured: Any) -> xr.Dataset:
     return merged.drop_attrs(deep=False).assign_attrs(dataset.attrs)
 
 
-def _outcomes(jobs: list[Job]) -> list[xr.Dataset | Failure]:
+def _outcomes(jobs: list[Job]) -> list[Outcome]:
     """A run's own exception is its outcome. One that could be any run's is raised."""
     jobs = [job.own_copy() for job in jobs]
-    outcomes: dict[int, Any] = {}
+    outcomes: dict[int, Outcome] = {}
 
-    def attempt(index: int, action: Callable[..., Any], *arguments: Any) -> None:
+    @contextmanager
+    def at_the_risk_of(index: int) -> Iterator[None]:
         try:
-            outcomes[index] = action(*arguments)
+            yield
         except FAILURES as error:
             outcomes[index] = Failure.of(jobs[index], error)
 
-    def alive() -> dict[int, Any]:
-        return {index: item for index, item in outcomes.items() if not isinstance(item, Failure)}
-
+    trainers, runs = {}, {}
     for index, job in enumerate(jobs):
-        attempt(index, job.start)
-    if trainers := alive():
+        with at_the_risk_of(index):
+            trainers[index] = job.start()
+    if trainers:
         run_together(jobs[0].problem, [*trainers.values()], jobs[0].seed)
     for index, trainer in trainers.items():
-        attempt(index, trainer.finish)
-    runs = alive()
+        with at_the_risk_of(index):
+            runs[index] = trainer.finish()
     scores = _scores([jobs[index] for index in runs], [*runs.values()])
     for (index, run), score in zip(runs.items(), scores, strict=True):
-        attempt(index, _to_dataset, jobs[index], run, score)
-    return [*outcomes.values()]
+        with at_the_risk_of(index):
+            outcomes[index] = _to_dataset(jobs[index], run, score)
+    return [outcomes[index] for index in range(len(jobs))]
 
 
-def run_group(jobs: list[Job]) -> tuple[list[xr.Dataset | Failure], float]:
+def run_group(jobs: list[Job]) -> tuple[list[Outcome], float]:
     """Run jobs that share a problem, a seed and their batches. Also gives the CPU seconds."""
     started = time.process_time()
     with run_conditions():

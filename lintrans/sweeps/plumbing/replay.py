@@ -1,34 +1,42 @@
-"""Before stored runs are used again, a check that today's code still gives their numbers.
+"""Before stored runs are used again, a check that today's code would still make them.
 
-A fingerprint cannot see every edit, so a few of the runs are started again. Runs that one call
-stored were made by the same code, and stand or fall together. Those of another call are judged
-apart, since an interrupt may have left a store with only some of its runs renewed.
+A run's name covers the code that can be seen. Two checks cover the rest: what the run read must be
+unchanged, and one whole run is repeated for each lot. A lot is the runs of one optimizer, problem
+and measure that one call stored. The same code made them, so they stand or fall together, while an
+interrupt may have left another call's runs as they were.
 """
 
-import dataclasses
 import json
 import platform
 import uuid
 import warnings
 from collections import defaultdict
-from functools import cache
-from typing import Any
+from contextlib import closing
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import xarray as xr
 from llvmlite import binding
 
-from lintrans.evaluation import evaluate_together
 from lintrans.sweeps.plumbing.identity import Identities
-from lintrans.sweeps.plumbing.isolation import FAILURES, run_conditions
-from lintrans.sweeps.plumbing.jobs import Failure, Job, run_group
+from lintrans.sweeps.plumbing.inputs import UNKNOWN, Inputs, state_of, watching
+from lintrans.sweeps.plumbing.jobs import HISTORY, Failure, Job, Outcome, Task, run_group
 from lintrans.sweeps.plumbing.store import versions
-from lintrans.training.loop import initial_model
+from lintrans.sweeps.plumbing.workers import Workers
 
-OPENING_STEPS = 20
-HELD_OUT_SAMPLES, SCHEDULE_POINTS = 50, 33
-TOLERANCE_ELSEWHERE = 1e-3  # relative; on the machine that made a run, every digit must agree
+# Another processor rounds differently, and training is chaotic, so only the opening can agree.
+OPENING_STEPS, OPENING_TOLERANCE = 20, 1e-3
+WORTH_WORKERS = 10  # CPU seconds; less is done before they would have started
+NO_REPLAY = "do not replay: the code or its data has changed, or the seed does not fix its numbers"
+
+
+class Lot(NamedTuple):
+    optimizer: str
+    problem: str
+    measure: str
+    call: str
 
 
 @cache
@@ -39,98 +47,83 @@ def _machine() -> str:
     return " ".join([*processor, torch.backends.cpu.get_cpu_capability(), *libraries])
 
 
-def _initial_score(job: Job) -> list[float]:
-    """The opening steps never call the code that scores a run."""
-    try:
-        job = job.own_copy()
-        model = initial_model(job.problem, job.seed, job.recipe)
-        (score,) = evaluate_together(
-            job.problem, [model], HELD_OUT_SAMPLES, job.seed, shortcuts=job.recipe.shortcuts
-        )
-    except FAILURES:  # the run may still have its result, if it diverged and was never scored
-        return []
-    return [score.mean, score.median]
+def with_evidence(task: Task, jobs: list[Job]) -> tuple[list[Outcome], float]:
+    """What `task` gives, each run saying where it was made and what was read for it."""
+    with watching() as inputs:
+        outcomes, seconds = task(jobs)
+    evidence = {"machine": _machine(), "inputs": json.dumps(inputs)}
+    return [o if isinstance(o, Failure) else o.assign_attrs(evidence) for o in outcomes], seconds
 
 
-def _schedule_factors(job: Job) -> list[float]:
-    """Nor do they reach the end of the schedule."""
-    if job.recipe.schedule is None:
-        return []
-    recipe = job.own_copy().recipe
-    steps = np.linspace(0, recipe.steps - 1, SCHEDULE_POINTS).astype(int).tolist()
-    try:
-        return [recipe.rate_factor(step) for step in steps]
-    except FAILURES:  # at a step that a diverged run never reached
-        return []
+def _agree(again: xr.Dataset, stored: xr.Dataset) -> bool:
+    is_on_cpu = json.loads(stored.attrs["settings"])["device"] == "cpu"
+    if is_on_cpu and again.attrs["machine"] == stored.attrs["machine"]:
+        return again.equals(stored)
+    new, old = ([r[name][:OPENING_STEPS] for name in HISTORY] for r in (again, stored))
+    return np.allclose(new, old, OPENING_TOLERANCE, atol=0, equal_nan=True)
 
 
-def with_evidence(
-    jobs: list[Job], outcomes: list[xr.Dataset | Failure]
-) -> list[xr.Dataset | Failure]:
-    """A group's outcomes, with what a replay will need besides their first steps."""
-    with run_conditions():
-        score = _initial_score(jobs[0])  # a group has one problem and seed
-        return [
-            run.assign_attrs(machine=_machine(), probe=json.dumps(score + _schedule_factors(job)))
-            if isinstance(run, xr.Dataset)
-            else run
-            for job, run in zip(jobs, outcomes, strict=True)
-        ]
-
-
-def _numbers(run: xr.Dataset, is_whole: bool) -> np.ndarray:
-    opening = [run[name].values[:OPENING_STEPS] for name in ("loss", "grad_norm")]
-    ending = [run["mean_loss"].item()] if is_whole else []
-    return np.concatenate([*opening, ending, json.loads(run.attrs["probe"])])
-
-
-def _replays(job: Job, stored: xr.Dataset) -> bool:
-    short = dataclasses.replace(job, measure=None)
-    is_whole = job.recipe.steps <= OPENING_STEPS
-    if not is_whole:
-        early = [step for step in job.recipe.snapshots if step <= OPENING_STEPS]
-        recipe = dataclasses.replace(job.recipe, steps=OPENING_STEPS, snapshots=early)
-        short = dataclasses.replace(short, recipe=recipe, eval_samples=HELD_OUT_SAMPLES)
-    (again,) = with_evidence([job], run_group([short])[0])
-    if isinstance(again, Failure):
-        return False
-    is_exact = stored.attrs["machine"] == _machine() and job.recipe.device == "cpu"
-    new, old = _numbers(again, is_whole), _numbers(stored, is_whole)
-    tolerance = 0 if is_exact else TOLERANCE_ELSEWHERE
-    return new.shape == old.shape and np.allclose(new, old, tolerance, atol=0, equal_nan=True)
-
-
-def _most_telling(jobs: list[Job], runs: dict[int, xr.Dataset]) -> set[int]:
-    """The run that moves fastest of those that last longest, and the first run to diverge."""
-    lasted = {i: float(np.nan_to_num(run["diverged_at"], nan=np.inf)) for i, run in runs.items()}
-    longest = max(runs, key=lambda index: (lasted[index], jobs[index].lr))
-    shortest = min(runs, key=lambda index: lasted[index])
-    return {longest, shortest} if lasted[shortest] < OPENING_STEPS else {longest}
+def _lasted(run: xr.Dataset) -> float:
+    return float(run["diverged_at"].fillna(run.sizes["step"] + 1))
 
 
 class Replay:
-    """Serves one call of `sweep` or `compare`, which signs the runs that it stores with `call`."""
+    """Serves one call of `sweep` or `compare`, whose rounds share what it has learnt."""
 
-    def __init__(self, identities: Identities) -> None:
-        self.call = uuid.uuid4().hex
-        self._identities = identities
-        self._stale: set[tuple[Any, ...]] = set()  # a later round must not trust them either
+    def __init__(self, identities: Identities, workers: int | None) -> None:
+        self._identities, self._workers, self._call = identities, workers, uuid.uuid4().hex
+        self._inputs: Inputs = {}
+        self._stale: set[Lot] = set()
+        self._replayed_steps: dict[Lot, float] = {}
+
+    def note(self, inputs: Inputs) -> None:
+        """Code may read a file once and remember it, so a run rests on all that came before."""
+        for source, state in inputs.items():
+            self._inputs[source] = state if self._inputs.get(source, state) == state else UNKNOWN
+
+    def signed(self, run: xr.Dataset) -> xr.Dataset:
+        self.note(json.loads(run.attrs["inputs"]))
+        return run.assign_attrs(call=self._call, inputs=json.dumps(self._inputs))
 
     def confirmed(self, jobs: list[Job], stored: dict[int, xr.Dataset]) -> dict[int, xr.Dataset]:
         """Those of the stored runs, by position in `jobs`, that can be used."""
-        lots: dict[tuple[Any, ...], dict[int, xr.Dataset]] = defaultdict(dict)
-        for index, run in stored.items():
-            problem = self._identities.of(jobs[index].problem).digest
-            lots[jobs[index].labels["optimizer"], problem, run.attrs["call"]][index] = run
-        for lot, runs in lots.items():
-            name, _, call = lot
-            if call == self.call or lot in self._stale:
-                continue
-            if not all(_replays(jobs[index], runs[index]) for index in _most_telling(jobs, runs)):
-                self._stale.add(lot)
-                warnings.warn(
-                    f"stored runs of {name!r} do not replay: the code or its data has changed, or "
-                    "it draws numbers that the seed does not fix. Computing them again.",
-                    stacklevel=2,
-                )
-        return {i: run for lot in lots.keys() - self._stale for i, run in lots[lot].items()}
+        lot_of = {index: self._lot(jobs[index], run) for index, run in stored.items()}
+        lots: dict[Lot, dict[int, xr.Dataset]] = defaultdict(dict)
+        state_now = cache(state_of)
+        for index, lot in lot_of.items():
+            if lot.call != self._call:
+                lots[lot][index] = stored[index]
+                for source, state in json.loads(stored[index].attrs["inputs"]).items():
+                    if state_now(source) != state:
+                        self._reject(lot, f"may rest on the {source}, which has changed")
+
+        picked = {i: jobs[i] for lot, runs in lots.items() for i in self._pick(lot, jobs, runs)}
+        is_long = sum(stored[index].attrs["cpu_seconds"] for index in picked) > WORTH_WORKERS
+        workers = Workers(self._workers if is_long else 1, self._identities, len(picked) == 1)
+        with closing(workers.run(partial(with_evidence, run_group), picked)) as finished:
+            for outcomes, _ in finished:
+                for index, again in outcomes.items():
+                    if isinstance(again, Failure) or not _agree(self.signed(again), stored[index]):
+                        self._reject(lot_of[index], NO_REPLAY)
+        return {index: run for index, run in stored.items() if lot_of[index] not in self._stale}
+
+    def _pick(self, lot: Lot, jobs: list[Job], runs: dict[int, xr.Dataset]) -> list[int]:
+        """The run that moves fastest of those that last longest, and one that diverged at once."""
+        if lot in self._stale:
+            return []
+        order = sorted(runs, key=lambda index: (_lasted(runs[index]), jobs[index].lr))
+        picked = [order[0]] if runs[order[0]]["diverged_at"] < OPENING_STEPS else []
+        if (steps := _lasted(runs[order[-1]])) > self._replayed_steps.get(lot, -1):
+            self._replayed_steps[lot] = steps  # a later round need only go further
+            picked.append(order[-1])
+        return picked
+
+    def _lot(self, job: Job, run: xr.Dataset) -> Lot:
+        problem, measure = (self._identities.of(part).digest for part in (job.problem, job.measure))
+        return Lot(job.labels["optimizer"], problem, measure, run.attrs["call"])
+
+    def _reject(self, lot: Lot, reason: str) -> None:
+        if lot not in self._stale:
+            self._stale.add(lot)
+            message = f"stored runs of {lot.optimizer!r} {reason}. Computing them again."
+            warnings.warn(message, stacklevel=2)

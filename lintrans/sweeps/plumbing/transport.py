@@ -5,24 +5,27 @@ A worker may lack the user's modules, or hold an older version of them from an e
 
 import functools
 import io
+import os
 import pickle
 import site
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterable
+from contextlib import ExitStack, chdir
 from importlib.metadata import distributions
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import cloudpickle
 import torch
-import xarray as xr
 
-from lintrans.sweeps.plumbing.fingerprint import Fingerprint
-from lintrans.sweeps.plumbing.jobs import Failure, Job
+from lintrans.sweeps.plumbing.fingerprint import Fingerprint, hooks_of
+from lintrans.sweeps.plumbing.isolation import register_hooks
+from lintrans.sweeps.plumbing.jobs import Job, Outcome, Task
 
-Task = Callable[[list[Job]], tuple[list[xr.Dataset | Failure], float]]
+Finished = tuple[dict[int, Outcome], float]  # by position in the list of jobs, and CPU seconds
 _CACHED_FUNCTION = type(functools.cache(print))
 # A Dask worker may have several threads, but a run seeds the generators of the whole process.
 _ONE_AT_A_TIME = threading.Lock()
@@ -56,31 +59,48 @@ def _own(names: Iterable[str]) -> dict[str, ModuleType]:
     return found
 
 
-def _cached(function: Any, options: dict[str, Any]) -> Any:
+def _cached(function: Callable[..., object], options: dict[str, Any]) -> Callable[..., object]:
     return functools.lru_cache(**options)(function)
 
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """Left alone, a function under `functools.cache` would go by name."""
-        if type(value) is _CACHED_FUNCTION:
+        if type(value) is _CACHED_FUNCTION:  # left alone, it would go by name
             home = value.__module__
             if home not in sys.modules or home == "__main__" or _own([home]):
                 return _cached, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, torch.Tensor) and any(hooks := hooks_of(value)):  # it would lose them
+            return *value.__reduce_ex__(4), hooks, None, None, register_hooks
         return super().reducer_override(value)
 
 
-def pack(task: Task, jobs: list[Job], prints: Collection[Fingerprint]) -> bytes:
+class Parcel(NamedTuple):
+    task: Task
+    jobs: dict[int, Job]
+    imported: dict[str, ModuleType]  # for import statements inside the user's functions
+    default_dtype: torch.dtype
+
+
+class Surroundings(NamedTuple):
+    """The caller's, for workers on its machine, which outlive a change to either."""
+
+    folder: str
+    variables: dict[str, str]
+
+
+def pack(task: Task, jobs: dict[int, Job], prints: Collection[Fingerprint]) -> bytes:
     imported = _own({name for found in prints for name in found.imported})
     modules = _own({name for found in prints for name in found.modules}) | imported
     added = [modules[name] for name in {*modules} - cloudpickle.list_registry_pickle_by_value()]
     for module in added:
         cloudpickle.register_pickle_by_value(module)
     try:
-        buffer = io.BytesIO()
-        _Pickler(buffer).dump((task, jobs, imported, torch.get_default_dtype()))
+        # Unlike a plain pickle, this keeps the memory that tensors share.
+        pickling = SimpleNamespace(Pickler=_Pickler, __name__=__name__)
+        parcel = Parcel(task, jobs, imported, torch.get_default_dtype())
+        torch.save(parcel, buffer := io.BytesIO(), pickling, pickle.HIGHEST_PROTOCOL)
         return buffer.getvalue()
-    except (TypeError, pickle.PicklingError) as error:
+    except (TypeError, RuntimeError, pickle.PicklingError) as error:
         message = f"the problem or an optimizer cannot be sent to workers ({error})"
         raise TypeError(f"{message}; pass workers=1") from None
     finally:
@@ -88,17 +108,25 @@ def pack(task: Task, jobs: list[Job], prints: Collection[Fingerprint]) -> bytes:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def run_packed(label: Any, payload: bytes) -> tuple[Any, list[xr.Dataset | Failure], float]:
-    with _ONE_AT_A_TIME:
-        task, jobs, imported, dtype = pickle.loads(payload)
-        replaced = {name: sys.modules[name] for name in imported if name in sys.modules}
-        usual_dtype = torch.get_default_dtype()
-        sys.modules.update(imported)  # for import statements inside the user's functions
-        torch.set_default_dtype(dtype)
+def run_here(task: Task, jobs: dict[int, Job]) -> Finished:
+    outcomes, seconds = task([*jobs.values()])
+    return dict(zip(jobs, outcomes, strict=True)), seconds
+
+
+def run_packed(payload: bytes, surroundings: Surroundings | None) -> Finished:
+    with _ONE_AT_A_TIME, ExitStack() as undo:
+        if surroundings:
+            threads = {name: n for name, n in os.environ.items() if name.endswith("_THREADS")}
+            undo.enter_context(patch.dict(os.environ, surroundings.variables | threads, clear=True))
+            undo.enter_context(chdir(surroundings.folder))
+        before = dict(sys.modules)
+        parcel: Parcel = torch.load(io.BytesIO(payload), weights_only=False)
+        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(parcel.default_dtype)
+        sys.modules.update(parcel.imported)
         try:
-            return label, *task(jobs)
-        finally:
-            torch.set_default_dtype(usual_dtype)
-            for name in imported:
+            return run_here(parcel.task, parcel.jobs)
+        finally:  # the user may edit these modules before the next task
+            for name in {*parcel.imported, *_own(sys.modules.keys() - before)}:
                 sys.modules.pop(name, None)
-            sys.modules.update(replaced)
+            sys.modules.update({name: before[name] for name in parcel.imported if name in before})

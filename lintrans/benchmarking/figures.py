@@ -45,7 +45,8 @@ def draw(standing: Standing, name: str) -> list[drawing.ReportFigure]:
             chosen = standing.runs["lr"].sel(task=task, optimizer=optimizer).item()
             optimizers.append(drawing.Trials(*standing.trials(optimizer, task), chosen, look))
         drawing.against_rate(ax, optimizers)
-        ax.set(title=task, ylabel="loss on the tuning seeds")
+        ax.set(title=task, ylabel="loss on the tuning seeds", yscale="log")
+        drawing.log_ticks(ax.yaxis)
     tuning.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=2)
     tuning.alt = f"Each trial's loss against its learning rate, for yours and for {REFERENCE}."
     tuning.caption = (

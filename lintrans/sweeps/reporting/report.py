@@ -37,10 +37,7 @@ figure {{ display: inline-block; vertical-align: top; margin: 1rem 1rem 1rem 0; 
 figcaption {{ font-size: 0.9rem; color: #444 }} figure > div {{ overflow-x: auto }}
 dl {{ display: grid; grid-template-columns: max-content auto; gap: 0.1rem 1.5rem }}
 dt {{ font-weight: 600 }} dd {{ margin: 0 }}
-@media (max-width: 32rem) {{
-  table {{ font-size: 0.8rem }} th, td {{ padding: 0.2em 0.3em !important }}
-  td {{ white-space: normal !important }}
-}}
+@media (max-width: 32rem) {{ table {{ font-size: 0.8rem }} dl {{ display: block }} }}
 </style>
 </head>
 <body><main>

@@ -18,8 +18,16 @@ def dot(first: Tensor, second: Tensor) -> float:
     return sum(torch.stack([a @ b for a, b in pairs]).tolist())
 
 
+def is_finite(vector: Tensor) -> bool:
+    return bool(vector.sum().isfinite() or vector.isfinite().all())  # the sum is the quicker test
+
+
 def random_signs(size: int, generator: torch.Generator, like: Tensor) -> Tensor:
     return torch.randint(2, (size,), generator=generator, dtype=torch.int8).mul_(2).sub_(1).to(like)
+
+
+def weight_count(model: nn.Module) -> int:
+    return sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
 
 
 def matrix_slices(model: nn.Module) -> dict[str, slice]:

@@ -5,13 +5,14 @@ import dataclasses
 import math
 import sys
 import warnings
-from collections import OrderedDict
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import Node
 from torch.utils._pytree import tree_map
 
 from lintrans import _checks
@@ -19,38 +20,38 @@ from lintrans._copying import copy_model
 from lintrans._random import isolated
 from lintrans.fused.choice import choose
 from lintrans.gradients import checked_loss, trainable
+from lintrans.measurements._state import model_state
+from lintrans.problems import Problem
 
-HasLoss = Any  # a problem, of which only `loss` is used
+Batch = Any  # only the loss looks inside
+Loss = Callable[[Any, Batch], Tensor]
 
 
-def check_mode(mode: str | None) -> None:
+def without_shortcuts(loss: Loss) -> Problem:
+    """A problem of which only the loss is known."""
+    return cast(Problem, SimpleNamespace(loss=loss))
+
+
+def private_copy(problem: Problem, model: nn.Module, batch: Batch, mode: str | None) -> nn.Module:
+    """A copy in `mode`, whose loss on `batch` is the original's and owes nothing to its weights."""
     if mode is not None:
         _checks.choice("mode", mode, ("train", "eval"))
-
-
-def own_mode(model: nn.Module) -> str | None:
-    """The `mode` that leaves every module as it is, and draws no warning."""
-    return None if any(module.training for module in model.modules()) else "eval"
-
-
-def private_copy(problem: HasLoss, model: nn.Module, batch: Any, mode: str | None) -> nn.Module:
-    """A copy in `mode`, whose loss on `batch` is the original's and owes nothing to its weights."""
-    check_mode(mode)
     check_model(model)
     with plain_autograd(model):
         private = copy_model(model)
         if choose(problem, model).form != "kernel":  # which reads the weights and nothing else
-            loss = _check_copy(problem, model, private, batch)
-            if mode is None and own_mode(model) == "eval":
-                _warn_if_training_differs(problem, private, batch, loss)
+            _check_copy(problem, model, private, batch, warn_of_eval=mode is None)
     return private if mode is None else private.train(mode == "train")
 
 
-def check_model(model: Any) -> None:
+def check_model(model: nn.Module) -> None:
     if not isinstance(model, nn.Module) or not trainable(model):
         raise TypeError("model must be an nn.Module with trainable parameters")
     if isinstance(model, nn.parallel.DistributedDataParallel):
         raise TypeError("model is wrapped in DistributedDataParallel; pass model.module")
+    kinds = {kind.__module__ for module in model.modules() for kind in type(module).__mro__}
+    if any(kind.startswith("torch.distributed") and "fsdp" in kind for kind in kinds):
+        raise TypeError("model is sharded by FSDP; load its full state dict into a plain model")
     for name, parameter in model.named_parameters():
         if parameter.is_complex():
             raise TypeError(
@@ -59,9 +60,16 @@ def check_model(model: Any) -> None:
             )
 
 
-def _check_copy(problem: HasLoss, model: nn.Module, private: nn.Module, batch: Any) -> float:
-    def loss_of(subject: nn.Module) -> Tensor:
-        with _undone(model), _undone(private), isolated(0):
+def _check_copy(
+    problem: Problem, model: nn.Module, private: nn.Module, batch: Batch, warn_of_eval: bool
+) -> None:
+    def loss_of(subject: nn.Module, train: bool = False) -> Tensor:
+        with ExitStack() as stack, isolated(0):
+            for each in (model, private):
+                stack.callback(model_state(each, weights=True).restore)
+            if train:
+                stack.callback(subject.eval)
+                subject.train()
             return checked_loss(problem, subject, copy_batch(batch))
 
     loss = loss_of(private)
@@ -76,24 +84,20 @@ def _check_copy(problem: HasLoss, model: nn.Module, private: nn.Module, batch: A
     if reached.isdisjoint(map(id, trainable(private))):
         raise ValueError("the loss does not depend on the model that it is given")
 
-    def same(first: float, second: float) -> bool:
-        tolerance = min(100 * torch.finfo(trainable(model)[0].dtype).eps, 0.01)
-        return not math.isfinite(first + second) or math.isclose(first, second, rel_tol=tolerance)
+    def differs(other: Tensor, tolerance: float) -> bool:
+        first, second = loss.item(), other.item()
+        return math.isfinite(first + second) and not math.isclose(first, second, rel_tol=tolerance)
 
-    copied, original = loss.item(), loss_of(model).item()
+    loss, original = loss.detach(), loss_of(model).detach()
+    rounding = min(100 * torch.finfo(trainable(model)[0].dtype).eps, 0.01)
     # A loss that draws from a generator of its own differs from call to call, copy or not.
-    if not same(copied, original) and same(copied, loss_of(private).item()):
+    if differs(original, rounding) and not differs(loss_of(private), rounding):
         raise ValueError(
-            f"a copy of the model gives the loss {copied:.6g} where the original gives "
-            f"{original:.6g}; copy.deepcopy must keep everything that its forward pass uses"
+            f"a copy of the model gives the loss {loss.item():.6g} where the original gives "
+            f"{original.item():.6g}; copy.deepcopy must keep everything that its forward pass uses"
         )
-    return copied
-
-
-def _warn_if_training_differs(problem: HasLoss, model: nn.Module, batch: Any, loss: float) -> None:
-    with _undone(model), isolated(0):
-        trained = problem.loss(model.train(), copy_batch(batch)).item()
-    if math.isfinite(loss) and not math.isclose(trained, loss, rel_tol=1e-6):
+    in_eval = not any(module.training for module in model.modules())
+    if warn_of_eval and in_eval and differs(loss_of(private, train=True), 1e-6):
         warnings.warn(
             "the model is in eval mode, where its loss is not the one that is trained; "
             "pass mode='train' to measure that one, or mode='eval' to confirm",
@@ -101,9 +105,9 @@ def _warn_if_training_differs(problem: HasLoss, model: nn.Module, batch: Any, lo
         )
 
 
-def graph_nodes(tensors: list[Tensor]) -> set[Any]:
+def graph_nodes(tensors: list[Tensor]) -> set[Node]:
     """Every step of the backward pass from `tensors`."""
-    seen: set[Any] = set()
+    seen = set()
     waiting = [tensor.grad_fn for tensor in tensors]
     while waiting:
         if (node := waiting.pop()) is not None and node not in seen:
@@ -112,59 +116,23 @@ def graph_nodes(tensors: list[Tensor]) -> set[Any]:
     return seen
 
 
-class State:
-    """What a forward pass may change in a model (buffers, counters, caches), to be put back."""
-
-    def __init__(self, model: nn.Module, weights: bool = False) -> None:
-        attributes = [vars(module) for module in model.modules()]
-        values = [value for holder in attributes for value in holder.values()]
-        holders = attributes + [v for v in values if type(v) in (dict, OrderedDict, list)]
-        tensors = [*model.buffers(), *(value for value in values if type(value) is Tensor)]
-        tensors += model.parameters() if weights else []
-        self._holders: list[tuple[Any, Any]] = [(holder, holder.copy()) for holder in holders]
-        self._tensors = [(tensor, tensor.detach().clone()) for tensor in tensors]
-        self._generators = [(v, v.get_state()) for v in values if isinstance(v, torch.Generator)]
-
-    def restore(self) -> None:
-        for holder, content in self._holders:
-            if holder or content:
-                holder.clear()
-                (holder.extend if isinstance(holder, list) else holder.update)(content)
-        for tensor, value in self._tensors:
-            if tensor.layout != torch.strided or tensor.shape != value.shape:
-                tensor.data = value.clone()
-            elif not torch.equal(tensor, value):
-                tensor.data.copy_(value)  # through .data, so a backward pass still to come works
-        for generator, state in self._generators:
-            generator.set_state(state)
-
-
-@contextmanager
-def _undone(model: nn.Module) -> Iterator[None]:
-    state = State(model, weights=True)
-    try:
-        yield
-    finally:
-        state.restore()
-
-
 @contextmanager
 def plain_autograd(model: nn.Module) -> Iterator[None]:
     """Whatever surrounds the call: gradients on, and neither autocast nor torch.compile."""
-    with ExitStack() as stack:
-        stack.enter_context(torch.inference_mode(False))
-        stack.enter_context(torch.enable_grad())
-        stack.enter_context(torch.autocast(next(model.parameters()).device.type, enabled=False))
+    with torch.inference_mode(False), torch.enable_grad(), ExitStack() as stack:
+        if torch.amp.is_autocast_available(device := next(model.parameters()).device.type):
+            stack.enter_context(torch.autocast(device, enabled=False))
+            stack.callback(torch.clear_autocast_cache)  # of a model's own casts of its weights
         # Nothing is compiled unless Dynamo was imported, and importing it takes seconds.
         if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         yield
 
 
-def copy_batch(batch: Any, dtype: torch.dtype | None = None) -> Any:
+def copy_batch(batch: Batch, dtype: torch.dtype | None = None) -> Batch:
     """A batch that a loss may pop from or write to, with its floating tensors in `dtype`."""
 
-    def convert(item: Any) -> Any:
+    def convert(item: Batch) -> Batch:
         if isinstance(item, Tensor):
             return item.detach().to(dtype if item.is_floating_point() else None, copy=True)
         if isinstance(item, MutableMapping):  # such as a tokenizer's output

@@ -1,7 +1,5 @@
 """The robust condition number R: largest over median curvature."""
 
-from typing import Any
-
 import numpy as np
 import torch
 import xarray as xr
@@ -10,8 +8,9 @@ from torch import Tensor, nn
 
 from lintrans import _checks
 from lintrans._random import stream
-from lintrans.measurements._flat import random_signs
-from lintrans.measurements._surface import Surface
+from lintrans.measurements._flat import random_signs, weight_count
+from lintrans.measurements._subject import Batch
+from lintrans.measurements._surface import Surface, surface_of
 from lintrans.measurements.curvature import (
     check_dense,
     dense_block,
@@ -31,7 +30,14 @@ CONDITIONING = (
     "sharpness",
     "live_share",
 )
-MINIMUM_PRODUCTS = 12
+_BOUNDED = (
+    "condition",
+    "condition_low",
+    "condition_high",
+    "diagonal_max",
+    "diagonal_median",
+    "live_share",
+)
 _EXACT_UP_TO = 1000  # weights
 _SAMPLED_PRODUCTS = 120
 _LARGE = 100_000  # weights
@@ -40,7 +46,7 @@ _LARGE = 100_000  # weights
 def condition_numbers(
     problem: Problem,
     model: nn.Module,
-    batch: Any,
+    batch: Batch,
     *,
     products: int | None = None,
     mode: str | None = None,
@@ -68,29 +74,28 @@ def condition_numbers(
     maximum from those that random probes single out, and the eigenvalue results are NaN.
     The default is exact up to 1000 weights, and 120 products beyond.
     """
-    check_products(products)
-    found = measure_conditioning(Surface(problem, model, batch, mode=mode), products, seed)
-    return xr.Dataset({name: found[name] for name in CONDITIONING})
-
-
-def check_products(products: int | None) -> None:
-    if products is not None:
-        _checks.integer("products", products, minimum=MINIMUM_PRODUCTS)
+    product_budget(weight_count(model), products)
+    surface = surface_of(problem, model, batch, mode)
+    return xr.Dataset(measure_conditioning(surface, products, seed, interval=False))
 
 
 def product_budget(size: int, products: int | None) -> int:
-    return products or (size if size <= _EXACT_UP_TO else _SAMPLED_PRODUCTS)
+    """How many products are spent on a model of `size` weights."""
+    if products is None:
+        return size if size <= _EXACT_UP_TO else _SAMPLED_PRODUCTS
+    if _checks.integer("products", products, minimum=12) >= size:
+        check_dense("products covers the whole model, which", size)
+    return min(products, size)
 
 
 def measure_conditioning(
-    surface: Surface, products: int | None, seed: int, interval: bool = False
+    surface: Surface, products: int | None, seed: int, interval: bool
 ) -> dict[str, float]:
-    """The variables of `condition_numbers` and, if asked, a 95% interval for ``condition``."""
+    """The variables of `condition_numbers`; or R's own, with a 95% `interval` for it."""
     products = product_budget(surface.size, products)
-    result = dict.fromkeys([*CONDITIONING, "condition_low", "condition_high"], np.nan)
+    result = {}
     if products >= surface.size:
-        check_dense("products covers the whole model, which", surface.size)
-        matrix = dense_block(surface, slice(0, surface.size))
+        matrix = dense_block(surface)
         entries = matrix.diagonal().abs()
         largest, live = float(entries.max()), matrix.abs().sum(dim=0) != 0
         if live.any():
@@ -103,21 +108,21 @@ def measure_conditioning(
         largest, bound, entries = _search_entries(surface, products, seed)
     else:
         largest, entries = _sample_entries(surface, products, seed)
-    if not np.isfinite(largest):
-        return result
-    live_entries = entries[entries != 0]
-    low = high = condition = _over_median(largest, live_entries)
-    if interval and products < surface.size:
-        low, high = _condition_interval(largest, bound, live_entries)
-    return result | {
-        "condition": condition,
-        "condition_low": low,
-        "condition_high": high,
-        "condition_authors": _over_median(largest, entries),
-        "diagonal_max": largest,
-        "diagonal_median": _median(live_entries),
-        "live_share": len(live_entries) / len(entries),
-    }
+    if np.isfinite(largest):
+        live_entries = entries[entries != 0]
+        low = high = condition = _over_median(largest, live_entries)
+        if interval and products < surface.size:
+            low, high = _condition_interval(largest, bound, live_entries)
+        result |= {
+            "condition": condition,
+            "condition_low": low,
+            "condition_high": high,
+            "condition_authors": _over_median(largest, entries),
+            "diagonal_max": largest,
+            "diagonal_median": _median(live_entries),
+            "live_share": len(live_entries) / len(entries),
+        }
+    return {name: result.get(name, np.nan) for name in (_BOUNDED if interval else CONDITIONING)}
 
 
 def _condition_interval(largest: float, bound: float, sample: Tensor) -> tuple[float, float]:

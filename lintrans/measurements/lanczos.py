@@ -57,9 +57,8 @@ def _lanczos(
     Old vectors are not kept to orthogonalise against. Rounding then makes an eigenvalue that has
     settled appear again, but its copies divide its share between them.
     """
-    size = surface.size if block is None else sum(surface.parameters[i].numel() for i in block)
     # Not signs, which are orthogonal to an eigenvector such as (1, -1, 0, ...) half of the time.
-    current = torch.randn(size, generator=generator).to(surface.weights)
+    current = torch.randn(surface.size_of(block), generator=generator).to(surface.weights)
     current /= norm(current)
     previous, diagonal = None, []
     beside: list[float] = []

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from lintrans import _checks
 from lintrans.gradients import assign, flatten
-from lintrans.measurements._surface import Surface
-from lintrans.measurements.smoothness import curvature_along
-from lintrans.measurements.symptoms import surfaces
+from lintrans.measurements._flat import weight_count
+from lintrans.measurements._parts import Request
+from lintrans.measurements.symptoms import at_snapshots
 from lintrans.optimizers import OptimizerFactory
 from lintrans.problems import Problem
 from lintrans.training import train
@@ -61,23 +61,17 @@ def shared_smoothness(
 
     options = {"steps": steps[-1] + 1, "batch_size": batch_size, "seed": seed} | options
     run = train(problem, leader, lr=lr, snapshots=steps, **options)
-    surface_at = surfaces(problem, run, batch_size, torch.float64, mode, seed=0)
+    at = at_snapshots(problem, run, Request([], weight_count(run.model), seed=0), batch_size, mode)
     values = np.full((2, len(followers), len(steps)), np.nan)
     for column, step in enumerate(steps):
         if all(step in follower.updates for follower in followers.values()):
-            surface = surface_at(step)
-            for row, follower in enumerate(followers.values()):
-                values[:, row, column] = _bend_and_slope(surface, follower.updates[step])
+            found = at(step, {name: follower.updates[step] for name, follower in followers.items()})
+            values[:, :, column] = found["smoothness"], found["slope"]
     dims = ("direction", "snapshot")
     return xr.Dataset(
         {"smoothness": (dims, values[0]), "slope": (dims, values[1])},
         coords={"direction": list(followers), "snapshot": steps},
     )
-
-
-def _bend_and_slope(surface: Surface, update: Tensor) -> tuple[float, float]:
-    update = surface.vector("update", update)
-    return curvature_along(surface, update), -float(surface.gradient @ update / update.norm())
 
 
 class _Follower:

@@ -1,7 +1,5 @@
 """Curvature along a direction, and how it grows with the gradient."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
@@ -11,28 +9,34 @@ from torch import Tensor, nn
 from lintrans import _checks
 from lintrans._random import stream
 from lintrans.measurements._flat import dot, norm
-from lintrans.measurements._surface import Surface
+from lintrans.measurements._subject import Batch
+from lintrans.measurements._surface import Surface, surface_of
 from lintrans.problems import Problem
 
 _BLOCKS = 10
 
 
 def directional_smoothness(
-    problem: Problem, model: nn.Module, batch: Any, direction: Any, *, mode: str | None = None
+    problem: Problem,
+    model: nn.Module,
+    batch: Batch,
+    direction: Tensor | ArrayLike,
+    *,
+    mode: str | None = None,
 ) -> float:
     r""":math:`u^\top H u` for the unit vector :math:`u` along a flat ``direction``.
 
     It can be negative. It is NaN if the direction is zero.
     """
-    surface = Surface(problem, model, batch, mode=mode)
+    surface = surface_of(problem, model, batch, mode)
     return curvature_along(surface, surface.vector("direction", direction))
 
 
 def secant_smoothness(
     problem: Problem,
     model: nn.Module,
-    batch: Any,
-    update: Any,
+    batch: Batch,
+    update: Tensor | ArrayLike,
     *,
     points: int = 1,
     mode: str | None = None,
@@ -43,7 +47,7 @@ def secant_smoothness(
     For a short update this is :math:`\|Hu\|`, which is never below :math:`|u^\top H u|`.
     """
     _checks.integer("points", points)
-    surface = Surface(problem, model, batch, mode=mode)
+    surface = surface_of(problem, model, batch, mode)
     return secant_along(surface, surface.vector("update", update), points)
 
 
@@ -52,7 +56,7 @@ def curvature_along(surface: Surface, direction: Tensor) -> float:
     return dot(unit, surface.product(unit))
 
 
-def secant_along(surface: Surface, update: Tensor, points: int = 1) -> float:
+def secant_along(surface: Surface, update: Tensor, points: int) -> float:
     slopes = []
     for point in range(1, points + 1):
         shift = update * (point / points)

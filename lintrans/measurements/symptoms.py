@@ -1,8 +1,8 @@
 """Measurements at each snapshot of a run, in the form that `sweep` and `compare` take."""
 
-from collections.abc import Callable, Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any
+import itertools
+from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -10,18 +10,20 @@ import xarray as xr
 
 from lintrans import _checks
 from lintrans._random import isolated, stream
-from lintrans.measurements._flat import norm
-from lintrans.measurements._subject import own_mode, private_copy
-from lintrans.measurements._surface import Surface
-from lintrans.measurements.conditioning import CONDITIONING, check_products, measure_conditioning
-from lintrans.measurements.noise import gradient_noise
-from lintrans.measurements.smoothness import curvature_along, secant_along
-from lintrans.measurements.tails import MINIMUM_DRAWS, SUMMARIES
+from lintrans.measurements._flat import weight_count
+from lintrans.measurements._parts import Request, Updates, measure
+from lintrans.measurements._subject import private_copy, without_shortcuts
+from lintrans.measurements.conditioning import CONDITIONING
+from lintrans.measurements.noise import check_batch_size
+from lintrans.measurements.tails import SUMMARIES
 from lintrans.problems import Problem, sampler
 from lintrans.training import Run
 
-_NOISE = (*SUMMARIES, "center_norm", "overflowed_draws")
-_SMOOTHNESS = ("smoothness", "secant", "update_norm", "probe_loss", "probe_grad_norm")
+_VARIABLES = {
+    "noise": (*SUMMARIES, "center_norm", "overflowed_draws"),
+    "condition": CONDITIONING,
+    "secant": ("smoothness", "secant", "update_norm", "probe_loss", "probe_grad_norm"),
+}
 
 
 def symptoms(
@@ -44,12 +46,9 @@ def symptoms(
     With ``mode="train"`` the loss is the one that was trained, dropout and all; ``"eval"`` is
     the other choice. Set these with :func:`functools.partial` to pass it as ``measure=``.
     """
-    _checks.integer("draws", draws, minimum=MINIMUM_DRAWS)
-    options: dict[str, Any] = {"batch_size": batch_size, "mode": mode, "seed": seed}
-    conditioning = conditioning_along(problem, run, products=products, dtype=dtype, **options)
-    smoothness = smoothness_along(problem, run, dtype=dtype, **options)
-    noise = noise_along(problem, run, draws=draws, **options)
-    return xr.merge([noise, conditioning, smoothness], join="exact", compat="equals")
+    parts = ["noise", "condition", "secant"]
+    request = Request(parts, weight_count(run.model), seed, dtype, draws, products=products)
+    return _along(problem, run, request, batch_size, mode)
 
 
 def noise_along(
@@ -65,15 +64,8 @@ def noise_along(
 
     The noise is taken about the median gradient: after training, one batch can move the mean.
     """
-    problem = _as_trained(problem, run)
-    _checked_batch(problem, run, batch_size, mode, seed)
-
-    def measure(step: int) -> xr.Dataset:
-        model = run.model_at(step, training=mode == "train")
-        options: dict[str, Any] = {"center": "median", "mode": own_mode(model), "seed": seed}
-        return gradient_noise(problem, model, batch_size=batch_size, draws=draws, **options)
-
-    return _along(run, _NOISE, measure)
+    request = Request(["noise"], weight_count(run.model), seed, draws=draws)
+    return _along(problem, run, request, batch_size, mode)
 
 
 def conditioning_along(
@@ -87,9 +79,8 @@ def conditioning_along(
     seed: int = 0,
 ) -> xr.Dataset:
     """:func:`condition_numbers` at each snapshot, on one fixed batch."""
-    check_products(products)
-    surface_at = surfaces(problem, run, batch_size, dtype, mode, seed)
-    return _along(run, CONDITIONING, lambda t: measure_conditioning(surface_at(t), products, seed))
+    request = Request(["condition"], weight_count(run.model), seed, dtype, products=products)
+    return _along(problem, run, request, batch_size, mode)
 
 
 def smoothness_along(
@@ -107,63 +98,46 @@ def smoothness_along(
     both are NaN where no update was made. ``update_norm`` is the update's length, and
     ``probe_loss`` and ``probe_grad_norm`` are taken on the fixed batch.
     """
-    surface_at = surfaces(problem, run, batch_size, dtype, mode, seed)
-
-    def measure(step: int) -> dict[str, float]:
-        surface = surface_at(step)
-        result = {"probe_loss": surface.loss, "probe_grad_norm": norm(surface.gradient)}
-        try:
-            update = surface.vector("update", run.update_at(step))
-        except ValueError:  # the run ended here
-            return result
-        return result | {
-            "smoothness": curvature_along(surface, update),
-            "secant": secant_along(surface, update),
-            "update_norm": norm(update),
-        }
-
-    return _along(run, _SMOOTHNESS, measure)
+    request = Request(["secant"], weight_count(run.model), seed, dtype)
+    return _along(problem, run, request, batch_size, mode)
 
 
-def surfaces(
-    problem: Problem, run: Run, batch_size: int, dtype: torch.dtype, mode: str, seed: int
-) -> Callable[[int], Surface]:
-    """The loss surface at a snapshot, on a batch that is the same for every step and run."""
-    _checks.precision(dtype)
-    problem = _as_trained(problem, run)
-    batch = _checked_batch(problem, run, batch_size, mode, seed)
-
-    def surface_at(step: int) -> Surface:
-        model = run.model_at(step, training=mode == "train")
-        return Surface(problem, model, batch, dtype, own_mode(model))
-
-    return surface_at
-
-
-def _as_trained(problem: Problem, run: Run) -> Any:
-    """A run that took no shortcut is measured without one."""
-    if run.form != "tokens":
-        return problem
-    return SimpleNamespace(loss=problem.loss, sample=sampler(problem, run.model, shortcuts=False))
-
-
-def _checked_batch(problem: Problem, run: Run, batch_size: int, mode: str, seed: int) -> Any:
-    """The fixed batch, on which a copy of the run's model, as each snapshot is, proved true."""
+def at_snapshots(
+    problem: Problem, run: Run, request: Request, batch_size: int, mode: str
+) -> Callable[[int, Updates], xr.Dataset]:
+    """The measurement at a step, on batches that are the same for every step and run."""
     _checks.choice("mode", mode, ("train", "eval"))
-    _checks.integer("batch_size", batch_size)
+    check_batch_size(problem, batch_size)
+    shortcuts = run.form != "tokens"  # a run that took none is measured without one
+    sample, seed = sampler(problem, run.model, shortcuts=shortcuts), request.seed
+    problem = problem if shortcuts else without_shortcuts(problem.loss)
     with isolated(seed, "probe batch"):
-        batch = sampler(problem, run.model)(batch_size, stream(seed, "probe batch"))
-    private_copy(problem, run.model, batch, "eval")
-    return batch
+        batch = sample(batch_size, stream(seed, "probe batch"))
+    private_copy(problem, run.model, batch, "eval")  # each snapshot is such a copy
+
+    def at(step: int, updates: Updates) -> xr.Dataset:
+        model = run.model_at(step, training=mode == "train")
+        generator = stream(seed, "gradient noise")
+        batches = (sample(batch_size, generator) for _ in itertools.count())
+        with isolated(seed, "gradient noise"):
+            return measure(problem, model, batch, batches, updates, request)
+
+    return at
 
 
-def _along(run: Run, names: Sequence[str], measure: Callable[[int], Mapping]) -> xr.Dataset:
-    steps = list(run.snapshots)
-    if not steps and run.diverged_at is None:
+def _along(problem: Problem, run: Run, request: Request, batch_size: int, mode: str) -> xr.Dataset:
+    if not run.snapshots and run.diverged_at is None:
         raise ValueError("run has no snapshots to measure; train it with snapshots=[...]")
-    rows = [measure(step) for step in steps]
-    table = {name: [float(row.get(name, np.nan)) for row in rows] for name in names}
+    at = at_snapshots(problem, run, request, batch_size, mode)
+    names = [name for part in request.parts for name in _VARIABLES[part]]
+    table = np.full((len(names), len(run.snapshots)), np.nan)
+    for column, step in enumerate(run.snapshots):
+        updates: Updates = {}
+        with suppress(ValueError):  # the run ended here
+            updates = {None: run.update_at(step)} if "secant" in request.parts else {}
+        found = at(step, updates)
+        table[:, column] = [found.get(name.removeprefix("probe_"), np.nan) for name in names]
     return xr.Dataset(
-        {name: ("snapshot", np.array(values, dtype=float)) for name, values in table.items()},
-        coords={"snapshot": np.array(steps, dtype=int)},
+        {name: ("snapshot", row) for name, row in zip(names, table, strict=True)},
+        coords={"snapshot": np.array(run.snapshots, dtype=int)},
     )

@@ -42,6 +42,7 @@ def test_sampling_finds_the_peak_and_is_not_swamped_by_coupling(quadratic):
     assert np.isnan(result["condition_eigen"])
 
 
+@pytest.mark.filterwarnings("ignore:curvature is NaN")
 @pytest.mark.parametrize("fill", [0.0, torch.nan])
 def test_flat_or_broken_loss_gives_nan(quadratic, fill):
     assert np.isnan(condition_numbers(*quadratic(torch.full((4, 4), fill)))["condition"])

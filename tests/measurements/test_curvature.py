@@ -85,7 +85,8 @@ def test_sampled_diagonal_is_within_its_stated_error(quadratic, indefinite):
 
 def test_flat_and_broken_losses_do_not_crash_lanczos(quadratic):
     assert m.top_eigenvalues(*quadratic(torch.zeros(4, 4))).tolist() == [0]
-    assert m.top_eigenvalues(*quadratic(torch.full((4, 4), torch.nan))).isnan().all()
+    with pytest.warns(RuntimeWarning, match="gradient is not finite"):
+        assert m.top_eigenvalues(*quadratic(torch.full((4, 4), torch.nan))).isnan().all()
 
 
 def test_awkward_network_matches_finite_differences(network):
@@ -111,6 +112,11 @@ def test_loss_tied_to_float32_is_measured_with_a_warning():
 def test_huge_dense_hessian_is_refused_with_the_alternative(dense):
     with pytest.raises(ValueError, match=r"too large.*top_eigenvalues"):
         dense(None, nn.Linear(1000, 1000), None)
+
+
+def test_the_exact_diagonal_of_a_huge_model_is_refused_with_the_alternative():
+    with pytest.raises(ValueError, match=r"too many.*sampled_diagonal"):
+        m.hessian_diagonal(None, nn.Linear(2000, 1000), None)
 
 
 def test_bad_arguments_are_named(quadratic, indefinite):

@@ -16,7 +16,9 @@ import lintrans as lt
 from lintrans import real
 from lintrans.measurements import _flat, noise
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "error::RuntimeWarning", "ignore:batches is an iterator"
+)
 
 
 def draws(*shape, seed=0):
@@ -193,18 +195,38 @@ def test_every_form_of_an_update_gives_the_same(tmp_path):
     live = [piece for name, piece in named.items() if name != "0.bias"]
     flat = torch.cat([piece.ravel() for piece in live])
     forms = {"flat": flat, "named": named, "all": [*named.values()], "live": live, "no": 0 * flat}
-    found = lt.probe(model, regression, [batch], update=forms, parts=["spectrum"])
+    with pytest.warns(RuntimeWarning, match="no value for smoothness, slope"):
+        found = lt.probe(model, regression, [batch], update=forms, parts=["spectrum"])
     expected = lt.directional_smoothness(SimpleNamespace(loss=regression), model, batch, flat)
     np.testing.assert_allclose(found["smoothness"], [expected] * 4 + [np.nan], rtol=1e-4)
     assert lt.probe(model, regression, [batch], update=named, parts=[])["smoothness"].ndim == 0
     found.to_netcdf(tmp_path / "probe.nc")
 
 
-def test_a_diverged_model_gives_nan():
+def test_a_diverged_model_gives_nan_and_says_why():
     model = mlp()
     nn.init.constant_(model[4].weight, torch.nan)
-    found = lt.probe(model, regression, list(draws(20, 4, 5)), products=12)
+    with pytest.warns(RuntimeWarning, match="gradient is not finite"):
+        found = lt.probe(model, regression, list(draws(20, 4, 5)), products=12)
     assert found[["sharpness", "condition", "tail_excess"]].to_array().isnull().all()
+
+
+def test_curvature_that_overflows_float32_is_taken_in_float64():
+    model = nn.ParameterList([torch.tensor([100.0])])
+    with pytest.warns(UserWarning, match="measuring in torch.float64"):
+        found = lt.probe(model, lambda model, _: model[0].exp().sum(), [None], parts=["spectrum"])
+    assert found["sharpness"].item() == pytest.approx(np.exp(100))
+
+
+def test_probe_and_symptoms_agree_on_the_same_batch():
+    batch = draws(16, 5)
+    problem = SimpleNamespace(init=lambda _: mlp(), sample=lambda *_: batch, loss=regression)
+    run = lt.train(problem, lt.adam, 0.01, steps=3, batch_size=16, snapshots=[2])
+    along = lt.symptoms(problem, run, batch_size=16, draws=20).sel(snapshot=2)
+    options = {"update": run.update_at(2), "parts": ["condition"], "dtype": torch.float64}
+    found = lt.probe(run.model_at(2, training=True), regression, [batch], **options)
+    for name in ("condition", "smoothness", "update_norm"):
+        assert found[name].item() == along[name].item()
 
 
 @pytest.mark.parametrize(
@@ -224,6 +246,11 @@ def test_a_diverged_model_gives_nan():
         ({"parts": ["nosie"]}, "did you mean 'noise'"),
         ({"mode": "training"}, "mode"),
         ({"draws": 5}, "draws"),
+        ({"draws": 10**12}, "draws"),
+        ({"lanczos_steps": 10**9}, "lanczos_steps"),
+        ({"probes": 10**9}, "probes"),
+        ({"probes": 10**5, "lanczos_steps": 1000}, "lanczos_steps times probes"),
+        ({"products": 10**12}, "products"),
     ],
 )
 def test_bad_arguments_are_named(bad, message):

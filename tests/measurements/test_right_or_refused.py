@@ -11,7 +11,6 @@ from torch.utils.checkpoint import checkpoint
 
 import lintrans as lt
 from lintrans.fused.kernel import FusedLoss
-from lintrans.measurements._surface import Surface
 
 X = 0.1 * torch.randn(32, 3, generator=torch.Generator().manual_seed(1))
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:Complex modules")
@@ -169,21 +168,33 @@ def test_a_loss_that_rounds_to_float32_keeps_autograd():
     problem = Toy(nn.Tanh())
 
     def loss(model, x):
-        return nn.functional.cross_entropy(model(x).view(4, 8).float(), torch.arange(4))
+        value = nn.functional.cross_entropy(model(x).view(4, 8).float(), torch.arange(4))
+        return value + 0 * value.detach()  # so that it is checked
 
     # The last bias has no curvature, so its differences are rounding alone, and now and then agree.
     for seed in range(60):
         x = 0.1 * torch.randn(32, 3, generator=torch.Generator().manual_seed(seed))
-        surface = Surface(SimpleNamespace(loss=loss), problem.init(), x, torch.float32)
-        assert surface.method == "autograd in float32", seed
-    found = lt.probe(problem.init(), loss, [X], parts=["spectrum"])
-    assert found.attrs["second_derivative"] == "autograd in float32"
+        found = lt.probe(problem.init(), loss, [x], update=torch.ones(21), parts=[])
+        assert found.attrs["second_derivative"] == "autograd in float32", seed
+
+
+def test_a_fault_is_found_in_a_model_that_insists_on_float32():
+    problem = Toy(LAYERS["detached backward"]())
+    found = lt.probe(problem.init(), lambda m, x: problem.loss(m, x.float()), [X], parts="spectrum")
+    assert found.attrs["second_derivative"] == "differences in float32"
+    assert found["sharpness"] == pytest.approx(true_sharpness(problem, problem.init()), rel=0.01)
 
 
 @pytest.mark.parametrize(
     "trick",
-    [lambda x: x * x.detach().flip(1), lambda x: x + (x.sign() - x).detach() + x.tanh()],
-    ids=["stop-gradient", "straight-through"],
+    [
+        lambda x: x * x.detach().flip(1),
+        lambda x: x * x.data.flip(1),
+        lambda x: x * torch.no_grad(torch.flip)(x, [1]),
+        lambda x: x / x.abs().max().item(),
+        lambda x: x + (x.sign() - x).detach() + x.tanh(),
+    ],
+    ids=["detach", "data", "no_grad", "item", "straight-through"],
 )
 def test_a_gradient_that_has_no_hessian_is_refused(trick):
     problem = Toy(Apply(trick))
@@ -203,7 +214,7 @@ def test_half_precision_models_are_measured(dtype):
     problem = Toy(nn.Dropout(), dtype=dtype)
     assert lt.gradient_noise(problem, problem.init(), draws=20)["norm"].min() > 0
     problem = Toy(nn.Tanh(), dtype=dtype)
-    found = lt.probe(problem.init(), problem.loss, [X.to(dtype)] * 20)
+    found = lt.probe(problem.init(), problem.loss, [(X + i).to(dtype) for i in range(20)])
     assert found["sharpness"] == pytest.approx(true_sharpness(problem, problem.init()), rel=0.01)
 
 

@@ -63,3 +63,11 @@ def test_run_without_snapshots_is_refused(quadratic):
     problem, _, _ = quadratic(torch.eye(3))
     with pytest.raises(ValueError, match="snapshots"):
         m.symptoms(problem, lt.train(problem, lt.sgd, lr=0.1, steps=1, batch_size=1))
+
+
+@pytest.mark.parametrize("name", ["batch_size", "draws", "products"])
+def test_an_absurd_size_is_refused_by_name(name):
+    problem = lt.Regression()
+    run = lt.train(problem, lt.sgd, lr=0.1, steps=1, batch_size=1, snapshots=[0])
+    with pytest.raises(ValueError, match=name):
+        m.symptoms(problem, run, **{name: 10**12})

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import nbformat
 
-from tools import cells, editions, sync
+from tools import cells, course, editions, sync
 from tools.notebooks import BUILD, CHAPTERS, ROOT, chapters, execute_all, has_run, read
 
 
@@ -58,15 +58,13 @@ def pdf() -> int:
     return 0
 
 
-def course(scripts: list[Path], *, stored: bool) -> int:
-    from tools.course import NAME, has_vectors, write
-
+def write_course(scripts: list[Path], *, stored: bool) -> int:
     chosen = {script.stem: read(script.with_suffix(".ipynb")) for script in scripts}
     if not stored:
-        unready = {name: x for name, x in chosen.items() if not (has_run(x) and has_vectors(x))}
+        unready = {n: x for n, x in chosen.items() if not (has_run(x) and course.has_vectors(x))}
         execute_all(unready, CHAPTERS)
-    write(chosen, BUILD / NAME)
-    print("The course is", BUILD / NAME)
+    course.write(chosen, BUILD / course.NAME)
+    print("The course is", BUILD / course.NAME)
     return 0
 
 
@@ -87,11 +85,11 @@ def main() -> int:
         raise SystemExit(f"Out of step with their scripts: {', '.join(stale)}. Run `make sync`.")
     cells.refuse_faults(shown)
     to_run = [] if arguments.stored or arguments.product == "pdf" else scripts
-    for script in shown:
-        if script not in to_run and not has_run(read(script.with_suffix(".ipynb"))):
-            print(f"{script.stem} has cells with no saved output: see `make chapter`.")
+    saved = [script.with_suffix(".ipynb") for script in shown if script not in to_run]
+    if old := " ".join(path.stem for path in saved if not has_run(read(path))):
+        raise SystemExit(f'Code has changed since it was run. Run `make chapter CHAPTERS="{old}"`.')
     if arguments.product == "course":
-        return course(scripts, stored=arguments.stored)
+        return write_course(scripts, stored=arguments.stored)
     return pdf() if arguments.product == "pdf" else html(scripts, stored=arguments.stored)
 
 

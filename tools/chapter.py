@@ -7,11 +7,21 @@ import sys
 import time
 from pathlib import Path
 
-from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
 
 from tools import cells, conventions, sync, trials
-from tools.notebooks import BUILD, ROOT, chapters, code_digest, execute, figures, frames, read, tags
+from tools.notebooks import (
+    BUILD,
+    ROOT,
+    chapters,
+    code_digest,
+    execute,
+    figures,
+    frames,
+    has_run,
+    read,
+    tags,
+)
 
 
 def tidy(script: Path) -> bool:
@@ -32,16 +42,13 @@ def is_compile_notice(output: NotebookNode) -> bool:
     return bool(lines) and all("compiling" in line for line in lines)
 
 
-def run(script: Path, *, keep_going: bool) -> tuple[NotebookNode, list[str]]:
+def run(script: Path) -> tuple[NotebookNode, list[str]]:
     notebook, faults = read(script), []
     try:
         tried = trials.with_trials(notebook, trials.wrong_answers(script))
     except ValueError as error:
         tried, faults = notebook, str(error).splitlines()
-    try:
-        execute(tried, script.parent, allow_errors=keep_going)
-    except CellExecutionError:
-        faults.append("stopped at the first error")
+    execute(tried, script.parent, allow_errors=True)
     for cell in tried.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if not is_compile_notice(output)]
@@ -71,7 +78,7 @@ def save_pictures(notebook: NotebookNode, folder: Path) -> None:
             (folder / f"figure{number}{suffix}.png").write_bytes(png)
 
 
-def refresh(script: Path, *, execute: bool, keep_going: bool) -> bool:
+def refresh(script: Path, *, execute: bool) -> bool:
     """Bring one chapter up to date and say whether it is free of faults."""
     paired = script.with_suffix(".ipynb")
     if sync.edited(script) in ("ipynb", "both"):
@@ -86,7 +93,7 @@ def refresh(script: Path, *, execute: bool, keep_going: bool) -> bool:
     faults += conventions.scorecard_faults(read(script), conventions.scorecard_rows(script))
     if execute:
         start = time.perf_counter()
-        notebook, failures = run(script, keep_going=keep_going)
+        notebook, failures = run(script)
         faults += failures
         notebook.metadata["code_run"] = code_digest(notebook)
         sync.write_notebook(notebook, paired)
@@ -94,6 +101,7 @@ def refresh(script: Path, *, execute: bool, keep_going: bool) -> bool:
     else:
         sync.sync(script)
         notebook = read(paired)
+        faults += [] if has_run(notebook) else ["its code has changed since it was run"]
     faults += conventions.output_faults(notebook)
     folder = BUILD / "preview" / script.stem
     save_pictures(notebook, folder)
@@ -107,12 +115,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.chapter", description=__doc__)
     parser.add_argument("chapters", nargs="*", help="numbers, names or paths (default: all)")
     parser.add_argument("--stored", action="store_true", help="run nothing: for edits to prose")
-    parser.add_argument("--stop", action="store_true", help="stop at the first cell that fails")
     arguments = parser.parse_args()
-    passed = [
-        refresh(script, execute=not arguments.stored, keep_going=not arguments.stop)
-        for script in chapters(arguments.chapters)
-    ]
+    passed = [refresh(x, execute=not arguments.stored) for x in chapters(arguments.chapters)]
     return int(not all(passed))
 
 

@@ -1,7 +1,5 @@
 """The course zip: all that an instructor and a class need, without the site or the repository."""
 
-import html
-import re
 import tempfile
 import zipfile
 from collections.abc import Mapping
@@ -11,8 +9,8 @@ import nbformat
 from nbformat import NotebookNode
 
 from lintrans.plots.display import figure_key
-from tools import deck, editions, handouts, lecture, workbook
-from tools.notebooks import FIGURES, ROOT, figures, frames
+from tools import deck, editions, handouts, lecture
+from tools.notebooks import FIGURES, ROOT, caption, figures, still
 from tools.wheel import build_wheel
 
 NAME = "lintrans-course.zip"
@@ -29,16 +27,20 @@ figures/      every figure, with its caption in captions.txt
 _STUDENT_README = """\
 Why Transformers are hard to optimize
 
-You need Python 3.11 or later, and any laptop. In a terminal, in this folder:
+You need Python 3.11 or later, on Linux, Windows or a Mac with Apple silicon. In a terminal, in
+this folder:
 
     python3 -m venv .venv
     source .venv/bin/activate        (on Windows: .venv\\Scripts\\activate)
-    pip install {wheel} jupyterlab ipywidgets
-    jupyter lab
 
-On Linux, pip takes PyTorch's GPU build, which is several gigabytes. To avoid that, first run
+On Linux, ask for PyTorch's CPU build next, or pip will take several gigabytes for a GPU:
 
     pip install torch --index-url https://download.pytorch.org/whl/cpu
+
+Then:
+
+    pip install {wheel} jupyterlab ipywidgets
+    jupyter lab
 
 Open a chapter and run its cells from the top, the folded ones too. The first run compiles the
 training code, so it is slow. A slider moves once its cell has been run.
@@ -52,16 +54,14 @@ Open these in a browser. They need no network.
     pages/playground.html    race two optimizers
     pages/notation.html      symbols and terms
     pages/scorecard.html     each claim, and whether it held
+
+The other files in pages/ are the package's manual. In JupyterLab, open one with Markdown Preview.
 """
-
-
-def stills(notebook: NotebookNode) -> list[bytes]:
-    return [next(png for png, shown in frames(figure) if shown) for figure in figures(notebook)]
 
 
 def has_vectors(notebook: NotebookNode) -> bool:
     """Whether a run on this machine has left SVG and PDF copies of the notebook's figures."""
-    return all((FIGURES / f"{figure_key(png)}.pdf").exists() for png in stills(notebook))
+    return all((FIGURES / f"{figure_key(still(x))}.pdf").exists() for x in figures(notebook))
 
 
 def write(chapters: Mapping[str, NotebookNode], path: Path) -> None:
@@ -75,13 +75,12 @@ def write(chapters: Mapping[str, NotebookNode], path: Path) -> None:
     ):
         archive.writestr("README.txt", _README)
         archive.writestr("lecture.pptx", deck.pptx(slides))
-        archive.writestr(
-            "guide.html", handouts.page("instructors", workbook.links(chapters, "student/"))
-        )
+        guide = handouts.page("instructors", handouts.links(chapters, "student/"), stories={})
+        archive.writestr("guide.html", guide)
         for file in sorted((ROOT / "tools" / "grading").glob("*.py")):
             archive.write(file, f"grading/{file.name}")
         _add_students_folder(archive, chapters, build_wheel(Path(folder)))
-        links = workbook.links([], "../student/") | {name: f"{name}.ipynb" for name in chapters}
+        links = handouts.links([], "../student/") | {name: f"{name}.ipynb" for name in chapters}
         for name, notebook in chapters.items():
             solved = editions.instructor(notebook, links)
             archive.writestr(f"instructor/{name}.ipynb", nbformat.writes(solved))
@@ -96,20 +95,17 @@ def _add_students_folder(
     for file in (wheel, ROOT / "LICENSE", ROOT / "LICENSE-TEXT"):
         archive.write(file, f"student/{file.name}")
     archive.writestr("student/README.txt", _STUDENT_README.format(wheel=wheel.name))
-    for name, text in workbook.pages(chapters).items():
+    for name, text in handouts.pages(chapters).items():
         archive.writestr(f"student/{name}", text)
-    for name, notebook in workbook.notebooks(chapters, editions.student).items():
+    for name, notebook in handouts.notebooks(chapters, editions.student).items():
         archive.writestr(f"student/{name}", nbformat.writes(notebook))
 
 
 def _add_figures(archive: zipfile.ZipFile, folder: str, notebook: NotebookNode) -> None:
     captions = []
-    for number, (figure, png) in enumerate(
-        zip(figures(notebook), stills(notebook), strict=True), 1
-    ):
-        archive.writestr(f"{folder}/figure{number}.png", png)
-        for vector in sorted(FIGURES.glob(f"{figure_key(png)}.*")):
+    for number, figure in enumerate(figures(notebook), 1):
+        archive.writestr(f"{folder}/figure{number}.png", still(figure))
+        for vector in sorted(FIGURES.glob(f"{figure_key(still(figure))}.*")):
             archive.write(vector, f"{folder}/figure{number}{vector.suffix}")
-        caption = re.sub(r"<[^>]+>", "", figure.partition("<figcaption>")[2])
-        captions.append(f"figure{number}: {html.unescape(caption)}\n")
+        captions.append(f"figure{number}: {caption(figure)}\n")
     archive.writestr(f"{folder}/captions.txt", "\n".join(captions))

@@ -1,10 +1,10 @@
-"""Pages of the book as single HTML files, which open with no server and no network."""
+"""A reader's folder: the chapters, and the pages that they cite, which need no network."""
 
 import base64
 import html
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,16 @@ from mdit_py_plugins.anchors import anchors_plugin
 from mdit_py_plugins.deflist import deflist_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
+from nbformat import NotebookNode
 
 from tools import editions, playground
-from tools.notebooks import ROOT
+from tools.notebooks import CHAPTERS, ROOT, read
 
 BOOK = ROOT / "book"
+# Each of these is one HTML file, for a browser. The manual is Markdown, for JupyterLab.
+PAGES = ("notation", "conclusion", "scorecard", "playground")
+MANUAL = ("training", "sweeps", "measurements", "data", "command_line", "performance", "studies")
+_LABEL = re.compile(r"^\(([\w-]+)\)=$", re.MULTILINE)
 _PAGE = """\
 <!doctype html>
 <html lang="en">
@@ -41,10 +46,39 @@ img {{ max-width: 100%; }}
 """
 
 
-def page(name: str, links: Mapping[str, str]) -> str:
-    """``book/NAME.md`` as HTML. ``links`` has the addresses of the pages and chapters near it."""
-    text = editions.relinked((BOOK / f"{name}.md").read_text(encoding="utf-8"), links, "book")
-    text = re.sub(r"^\(([\w-]+)\)=$", r'<div id="\1"></div>\n', text, flags=re.MULTILINE)
+def links(chapters: Iterable[str], folder: str = "") -> dict[str, str]:
+    """The address of each chapter and page, from where the reader's folder is ``folder``."""
+    pages = {name: f"{folder}pages/{name}.html" for name in PAGES}
+    pages |= {name: f"{folder}pages/{name}.md" for name in MANUAL}
+    return pages | {name: f"{folder}{name}.ipynb" for name in chapters}
+
+
+def notebooks(
+    chapters: Mapping[str, NotebookNode],
+    edition: Callable[[NotebookNode, Mapping[str, str]], NotebookNode],
+) -> dict[str, NotebookNode]:
+    found = {f"{name}.ipynb": edition(each, links(chapters)) for name, each in chapters.items()}
+    widget = editions.student(read(CHAPTERS / "playground.ipynb"), links(chapters))
+    return found | {"playground.ipynb": widget}
+
+
+def pages(chapters: Iterable[str]) -> dict[str, str]:
+    """The text of each page, and of the studies' scripts, to which one of them links."""
+    nearby = links(chapters, "../")
+    found = {f"studies/{x.name}": x.read_text("utf-8") for x in BOOK.glob("studies/*.py")}
+    found |= {f"{name}.md": _LABEL.sub("", _source(name, nearby)) for name in MANUAL}
+    # JupyterLab forbids a link from an HTML file to any other file.
+    found |= {f"{name}.html": page(name, {}, stories=nearby) for name in PAGES}
+    return {f"pages/{name}": text for name, text in found.items()}
+
+
+def _source(name: str, links: Mapping[str, str]) -> str:
+    return editions.relinked((BOOK / f"{name}.md").read_text(encoding="utf-8"), links, "book")
+
+
+def page(name: str, links: Mapping[str, str], stories: Mapping[str, str]) -> str:
+    """``book/NAME.md`` as HTML, with the addresses for its text and for a playground's stories."""
+    text = _LABEL.sub(r'<div id="\1"></div>\n', _source(name, links))
     parser = MarkdownIt("commonmark").enable("table").use(front_matter_plugin).use(deflist_plugin)
     parser.use(anchors_plugin, max_level=4).use(dollarmath_plugin)
     plain_fence = parser.renderer.rules["fence"]  # type: ignore[attr-defined]
@@ -59,7 +93,7 @@ def page(name: str, links: Mapping[str, str]) -> str:
             case "only", _:  # for the site or the PDF
                 return ""
             case "playground", _:
-                return _playground(links)
+                return _playground(stories)
             case "figure" | "image", file:
                 return _picture(file, options.get("alt", "")) + parser.render(body)
         raise SystemExit(f"book/{name}.md: tools/handouts.py cannot show {directive[0]}")

@@ -4,7 +4,7 @@ A copy follows the book until you change it. After that it is never overwritten.
 """
 
 import argparse
-import os
+import runpy
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +12,7 @@ from pathlib import Path
 import nbformat
 from nbformat.sign import NotebookNotary
 
-from tools import cells, editions, sync, workbook
+from tools import cells, editions, handouts, sync
 from tools.notebooks import ROOT, chapters, digest, read
 
 FOLDER = ROOT / "workbook"
@@ -25,10 +25,11 @@ def refresh(scripts: list[Path], folder: Path) -> Iterator[str]:
         yield f"{script.stem} is out of step with its script: run `make sync`."
     stored = [script.with_suffix(".ipynb") for script in scripts]
     book = {path.stem: read(path) for path in stored if path.exists()}
-    (folder / "pages").mkdir(parents=True, exist_ok=True)
-    for name, text in workbook.pages(book).items():
-        (folder / name).write_text(text, encoding="utf-8")
-    for name, notebook in workbook.notebooks(book, editions.download).items():
+    (folder / "pages" / "studies").mkdir(parents=True, exist_ok=True)
+    for name, text in handouts.pages(book).items():
+        if not name.endswith(".py") or not (folder / name).exists():  # a reader may edit a script
+            (folder / name).write_text(text, encoding="utf-8")
+    for name, notebook in handouts.notebooks(book, editions.download).items():
         path = folder / name
         notebook.metadata["copied"] = digest(notebook)
         copied, now = _digests(path) if path.exists() else ("", "")
@@ -59,7 +60,8 @@ def main() -> None:
     for note in refresh(chapters(), FOLDER):
         print(note, flush=True)
     if not arguments.copy_only:
-        os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", str(FOLDER), *options])
+        sys.argv[1:] = [str(FOLDER), *options]
+        runpy.run_module("jupyterlab", run_name="__main__")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from latex2mathml.converter import convert
 from nbformat import NotebookNode
 
 from tools import typeset
-from tools.notebooks import ROOT, chapters, frames, read
+from tools.notebooks import ROOT, caption, chapters, frames, read, still
 
 SOURCE = ROOT / "book" / "lecture.yml"
 _NEEDED = {"title": str, "minutes": int, "points": str, "notes": str}
@@ -99,12 +99,11 @@ def _draw_on(chapter: NotebookNode, number: int, figure: str, slide: Slide) -> N
     if figure:
         exhibit = _figure(chapter, number, figure)
         slide.source = exhibit.title
-        slide.picture = next(png for png, shown in frames(exhibit.markup) if shown)
+        slide.picture = still(exhibit.markup)
         slide.alt = html.unescape(
             re.findall(r'alt="([^"]*)" style="display:block', exhibit.markup)[0]
         )
-        caption = re.sub(r"<[^>]+>", "", exhibit.markup.partition("<figcaption>")[2])
-        slide.notes += f"\n\n{exhibit.title}. {plain(html.unescape(caption))}"
+        slide.notes += f"\n\n{exhibit.title}. {plain(caption(exhibit.markup))}"
     slide.notes += f"\n\nChapter {number} in short: {question} {answer}"
 
 

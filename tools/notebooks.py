@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 import json
 import os
 import re
@@ -13,6 +14,8 @@ from pathlib import Path
 import joblib
 import jupytext
 import nbformat
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -46,6 +49,10 @@ def tags(cell: NotebookNode) -> list[str]:
     return cell.metadata.get("tags", [])
 
 
+def prefixed(cell: NotebookNode, prefix: str) -> list[str]:
+    return [tag for tag in tags(cell) if tag.startswith(prefix)]
+
+
 def tagged(notebook: NotebookNode, tag: str) -> list[NotebookNode]:
     return [cell for cell in notebook.cells if tag in tags(cell)]
 
@@ -72,11 +79,14 @@ def title(notebook: NotebookNode) -> str:
     return notebook.cells[0].source.splitlines()[0].removeprefix("# ")
 
 
+def displays(cell: NotebookNode) -> list[str]:
+    """The HTML of each figure, slider and table in a cell's output."""
+    markup = (output.get("data", {}).get("text/html", "") for output in cell.get("outputs", []))
+    return [x for x in markup if x.startswith('<figure class="lintrans"')]
+
+
 def figures(notebook: NotebookNode) -> list[str]:
-    """The HTML of each figure and slider."""
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    markup = [output.get("data", {}).get("text/html", "") for output in outputs]
-    return [x for x in markup if x.startswith('<figure class="lintrans"') and "<img " in x]
+    return [markup for cell in notebook.cells for markup in displays(cell) if "<img " in markup]
 
 
 def frames(figure: str) -> list[tuple[bytes, bool]]:
@@ -85,12 +95,18 @@ def frames(figure: str) -> list[tuple[bytes, bool]]:
     return [(base64.b64decode(data), shown == "block") for shown, data in found]
 
 
+def still(figure: str) -> bytes:
+    return next(png for png, shown in frames(figure) if shown)
+
+
+def caption(figure: str) -> str:
+    return html.unescape(re.sub(r"<[^>]+>", "", figure.partition("<figcaption>")[2]))
+
+
 def execute(
     notebook: NotebookNode, folder: Path, *, allow_errors: bool = False, **variables: str
 ) -> None:
     """Run a notebook in place, on this interpreter, with these environment variables added."""
-    from nbclient import NotebookClient
-
     NotebookClient(
         notebook,
         kernel_name="python3",
@@ -106,7 +122,6 @@ def execute(
 
 def execute_all(notebooks: Mapping[str, NotebookNode], folder: Path) -> None:
     """Run notebooks side by side. A failure names its notebook and cancels those still waiting."""
-    from nbclient.exceptions import CellExecutionError
 
     def run(name: str) -> None:
         start = time.perf_counter()

@@ -12,7 +12,7 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
-from tools.cells import Exercise, sections
+from tools.cells import Exercise, named, sections
 from tools.grading import names
 from tools.notebooks import ROOT, tags
 
@@ -123,8 +123,8 @@ def dependence_faults(notebook: NotebookNode) -> Iterator[str]:
             own = given if {"starter", "check"} & set(tags(cell)) else set()
             for name in sorted(names.reads(code) & unsolved.keys() - own):
                 yield (
-                    f"cell `{cell.source.partition(chr(10))[0][:50]}` uses {name}, which needs the "
-                    f"solution of Exercise {unsolved[name]}. Students will not have it"
+                    f"{named(cell)} uses {name}, which needs the solution of Exercise "
+                    f"{unsolved[name]}. Students will not have it"
                 )
             for name in names.sets(code) - (blanks if own else set()):
                 unsolved.pop(name, None)

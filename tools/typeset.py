@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
-from tools.notebooks import tags
+from tools.notebooks import displays, prefixed, tags
 
 DETAILS = re.compile(r"\*\*(Details:.*?)\*\*\s*", re.DOTALL)
 
@@ -21,16 +21,6 @@ class Exhibit:
     title: str
     shows: list[str]
     markup: str
-
-
-def prefixed(cell: NotebookNode, prefix: str) -> list[str]:
-    return [tag for tag in tags(cell) if tag.startswith(prefix)]
-
-
-def displays(cell: NotebookNode) -> list[str]:
-    """The HTML of each figure, slider and table in a cell's output."""
-    markup = (output.get("data", {}).get("text/html", "") for output in cell.get("outputs", []))
-    return [x for x in markup if x.startswith('<figure class="lintrans"')]
 
 
 def exhibits(notebook: NotebookNode, chapter: int) -> list[Exhibit]:
@@ -96,12 +86,3 @@ def _opening(fold: str, first: NotebookNode) -> str:
 
 def _latex(command: str) -> NotebookNode:
     return new_markdown_cell(f"```{{raw}} latex\n{command}\n```")
-
-
-def with_outputs(notebook: NotebookNode, ran: NotebookNode) -> NotebookNode:
-    """The chapter as it is written, with the outputs from a run of its page."""
-    result = copy.deepcopy(notebook)
-    code = ([cell for cell in each.cells if cell.cell_type == "code"] for each in (result, ran))
-    for cell, run in zip(*code, strict=True):
-        cell.update(outputs=run.outputs, execution_count=run.execution_count)
-    return result

@@ -16,7 +16,7 @@ import lintrans_chapters
 import lintrans_playground
 import lintrans_print
 
-from tools import course, editions, notebooks, typeset
+from tools import course, editions, pages
 
 
 def configure(app: Sphinx, config: Config) -> None:
@@ -38,8 +38,6 @@ def write_generated_pages(app: Sphinx) -> None:
     """The results are their source. They are real files so that links to them work everywhere."""
     for name in ("scorecard", "studies"):
         if f"book/{name}" in app.config.external_site_map:
-            from tools import pages  # imports PyTorch, which a preview of another page is spared
-
             pages.write(name, Path(app.srcdir))
 
 
@@ -84,15 +82,8 @@ def write_downloads(app: Sphinx, error: Exception | None) -> None:
     """Serve the notebooks as this build ran them, and the course made from those."""
     if error or app.builder.format != "html":
         return
-    outputs = Path(app.env.mystnb_config.output_folder)  # type: ignore[attr-defined]
-    ran = {
-        name.removeprefix("chapters/"): typeset.with_outputs(
-            notebooks.read(Path(app.srcdir, f"{name}.ipynb")),
-            notebooks.read(outputs / f"{name}.ipynb"),
-        )
-        for name in sorted(app.env.found_docs)
-        if name.startswith("chapters/")
-    }
+    names = sorted(name for name in app.env.found_docs if name.startswith("chapters/"))
+    ran = {Path(name).name: lintrans_chapters.with_outputs(app, name) for name in names}
     for name, notebook in ran.items():
         path = Path(app.outdir, "_sources", "chapters", f"{name}.ipynb")
         nbformat.write(editions.download(notebook), path)

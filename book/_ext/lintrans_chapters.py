@@ -26,11 +26,16 @@ def _number(docname: str) -> int:
     return int(Path(docname).name[:2])
 
 
+def with_outputs(app: Sphinx, docname: str) -> nbformat.NotebookNode:
+    """A chapter as this build ran it, or else as it was saved."""
+    outputs = os.environ.get("LINTRANS_OUTPUTS", Path(app.srcdir, "chapters"))
+    return notebooks.read(Path(outputs, f"{Path(docname).name}.ipynb"))
+
+
 def prepare(app: Sphinx, docname: str, source: list[str]) -> None:
     if docname.startswith("chapters/"):
         online = app.builder.format == "html"
-        outputs = os.environ.get("LINTRANS_OUTPUTS", Path(app.srcdir, "chapters"))
-        notebook = notebooks.read(Path(outputs, f"{Path(docname).name}.ipynb"))
+        notebook = with_outputs(app, docname)
         app.env.temp_data["exhibits"] = typeset.exhibits(notebook, _number(docname))
         if online:
             lintrans_playground.link_stories(notebook, docname)
@@ -119,7 +124,7 @@ class ChapterTable(SphinxDirective):
 class ChapterFigure(SphinxDirective):
     """``{chapter-figure} 11 wall``: the stored figure tagged ``fig-wall``, and a link to it.
 
-    A number in place of the name counts the chapter's figures. A body replaces the caption.
+    A body replaces the caption.
     """
 
     required_arguments = 2
@@ -129,21 +134,15 @@ class ChapterFigure(SphinxDirective):
         chapter, name = self.arguments
         path = notebooks.chapters([chapter])[0].with_suffix(".ipynb")
         self.env.note_dependency(str(path))
-        notebook = notebooks.read(path)
-        exhibits = typeset.exhibits(notebook, _number(path.name))
-        choices = {str(n): markup for n, markup in enumerate(notebooks.figures(notebook), 1)}
-        choices |= {exhibit.address.removeprefix("fig-"): exhibit.markup for exhibit in exhibits}
-        if not (markup := choices.get(name.removeprefix("fig-"))):
-            raise self.error(f"{path.name} has no figure {name!r}. It has: {', '.join(choices)}")
-
-        links = [
-            f"[{x.title}](/chapters/{path.name}#{x.address})"
-            for x in exhibits
-            if x.markup == markup
-        ] or [f"[Chapter {_number(path.name)}](/chapters/{path.name})"]
+        found = typeset.exhibits(notebooks.read(path), _number(path.name))
+        exhibits = {each.address.removeprefix("fig-"): each for each in found if each.markup}
+        if name not in exhibits:
+            raise self.error(f"{path.name} has no figure {name!r}. It has: {', '.join(exhibits)}")
+        markup = exhibits[name].markup
+        link = f"[{exhibits[name].title}](/chapters/{path.name}#fig-{name})"
         soup = BeautifulSoup(markup, "html.parser")
         caption = [] if self.content else [*lintrans_print.caption(soup), nodes.Text(" ")]
-        caption += self.parse_inline(" ".join([*self.content, f"From {links[0]}."]))[0]
+        caption += self.parse_inline(" ".join([*self.content, f"From {link}."]))[0]
         if self.env.app.builder.format == "latex":
             return [lintrans_print.exhibit(soup, caption, Path(self.env.doctreedir))]
         opening = markup.partition("<figcaption>")[0] + "<figcaption>"

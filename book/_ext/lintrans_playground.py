@@ -11,7 +11,8 @@ from nbformat.v4 import new_markdown_cell
 from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 
-from tools import playground, typeset
+from tools import playground
+from tools.notebooks import prefixed
 
 PAGE = "book/playground"
 _STILL = """\
@@ -63,7 +64,7 @@ def link_stories(notebook: NotebookNode, docname: str) -> None:
     ]
     if links:
         line = f"<p><strong>Train it in your browser.</strong> {' · '.join(links)}</p>"
-        figures = (n for n, cell in enumerate(notebook.cells) if typeset.prefixed(cell, "fig-"))
+        figures = (n for n, cell in enumerate(notebook.cells) if prefixed(cell, "fig-"))
         notebook.cells.insert(next(figures, 0) + 1, new_markdown_cell(line))
 
 

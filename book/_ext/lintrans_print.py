@@ -8,6 +8,9 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util.texescape import escape
 
+from lintrans.plots.display import figure_key
+from tools.notebooks import FIGURES
+
 _STYLES = {"code": nodes.literal, "a": nodes.strong}  # a caption's only link is its number
 
 
@@ -56,9 +59,6 @@ def caption(soup: Tag) -> list[nodes.Node]:
 
 
 def _figure(soup: Tag, words: list[nodes.Node], folder: Path) -> nodes.Element:
-    from lintrans.plots.display import figure_key
-    from tools.notebooks import FIGURES
-
     still = soup.select('img[style^="display:block"]')[0]
     png = base64.b64decode(str(still["src"]).partition(",")[2])
     path = FIGURES / f"{figure_key(png)}.pdf"

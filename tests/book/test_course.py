@@ -1,6 +1,7 @@
 """The course zip stands alone, and `make lab` keeps a reader's work apart from the book."""
 
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -11,8 +12,8 @@ import pytest
 from bs4 import BeautifulSoup
 from pptx import Presentation
 
-from tools import browser, course, lab, sync
-from tools.notebooks import chapters, read, tagged
+from tools import book, browser, course, lab, sync
+from tools.notebooks import chapters, code_digest, read, tagged
 
 
 @pytest.fixture(scope="module")
@@ -28,14 +29,16 @@ def addresses(path):
     if path.suffix == ".html":
         page = BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
         return [tag.get("href") or tag["src"] for tag in page.select("[href], [src]")]
-    prose = " ".join(cell.source for cell in read(path).cells if cell.cell_type == "markdown")
+    prose = path.read_text(encoding="utf-8")
+    if path.suffix == ".ipynb":
+        prose = " ".join(cell.source for cell in read(path).cells if cell.cell_type == "markdown")
     return re.findall(r"\]\(([^)\s]+)\)", re.sub(r"```.*?```|\$.*?\$", "", prose, flags=re.S))
 
 
 @pytest.mark.slow
 def test_every_link_works_and_a_students_stay_in_their_folder(unzipped):
     broken = []
-    for path in [*unzipped.rglob("*.html"), *unzipped.rglob("*.ipynb")]:
+    for path in (path for kind in ("html", "ipynb", "md") for path in unzipped.rglob(f"*.{kind}")):
         inside = unzipped / "student" if "student" in path.parts else unzipped
         for address in (a for a in addresses(path) if not re.match("https?:|data:", a)):
             file, _, anchor = address.partition("?")[0].partition("#")
@@ -43,6 +46,8 @@ def test_every_link_works_and_a_students_stay_in_their_folder(unzipped):
             works = target.is_file() and target.is_relative_to(inside)
             if works and anchor and target.suffix == ".html":
                 works = f'id="{anchor}"' in target.read_text(encoding="utf-8")
+            if path.suffix == ".html" and "student" in path.parts:  # JupyterLab would answer 403
+                works = works and not file
             broken += [] if works else [(path.name, address)]
     assert broken == []
     assert "../student/pages/scorecard.html" in "".join(
@@ -104,3 +109,18 @@ def test_a_copy_follows_the_book_until_its_reader_changes_it(tmp_path, monkeypat
     copy.write_text("{")
     assert "is kept" in publish(13)[0]
     assert (copy.parent / "playground.ipynb").exists()
+
+
+@pytest.mark.parametrize("product", ["course", "html"])
+def test_new_code_is_never_built_with_old_outputs(product, tmp_path, monkeypatch):
+    script = Path(shutil.copy(chapters()[0], tmp_path))
+    notebook = read(chapters()[0].with_suffix(".ipynb"))
+    notebook.metadata["code_run"] = code_digest(notebook)
+    tagged(notebook, "parameters")[0].source += "\nMORE = 1"
+    nbformat.write(notebook, script.with_suffix(".ipynb"))
+    sync.sync(script)
+    monkeypatch.setattr("tools.notebooks.CHAPTERS", tmp_path)
+    monkeypatch.setattr(book, "BUILD", tmp_path)
+    monkeypatch.setattr(sys, "argv", ["book", product, "--stored"])
+    with pytest.raises(SystemExit, match=f"make chapter CHAPTERS=.{script.stem}"):
+        book.main()

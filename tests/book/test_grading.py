@@ -11,9 +11,8 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from tools import editions
 from tools.grading.__main__ import as_text, main
-from tools.grading.key import read_key
 from tools.grading.marking import attempted
-from tools.grading.notebook import read_cells
+from tools.grading.reading import read_cells, read_key
 from tools.grading.words import PROMPT_AFTER_CODE, words
 from tools.notebooks import chapters, read, tagged
 

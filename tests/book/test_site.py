@@ -9,8 +9,8 @@ import nbformat
 import pytest
 from bs4 import BeautifulSoup
 
-from tools import browser, course, editions, playground, typeset
-from tools.notebooks import BUILD, ROOT, chapters, figures, read, tagged, tags
+from tools import browser, course, editions, playground
+from tools.notebooks import BUILD, ROOT, chapters, figures, prefixed, read, tagged, tags
 
 SITE = BUILD / "html"
 PAGES = re.findall(r"(?:root|file): (\S+)", (ROOT / "_toc.yml").read_text(encoding="utf-8"))
@@ -122,8 +122,8 @@ def test_each_scorecard_row_links_to_its_numbered_figure():
     assert not page.select("article td a[href^='#id']")
     for script in chapters():
         for cell in read(script).cells:
-            for tag in typeset.prefixed(cell, "shows-"):
-                [address] = typeset.prefixed(cell, "fig-")
+            for tag in prefixed(cell, "shows-"):
+                [address] = prefixed(cell, "fig-")
                 anchor = tag.replace("shows", "#claim").lower()
                 row = page.select_one(f"tr:has(a[href='{anchor}'])")
                 link = row.select_one(f"a[href$='{script.stem}.html#{address}']")
@@ -156,7 +156,7 @@ def test_chapter_folds_its_solutions_and_offers_its_notebook(script):
     assert len(page.select("details.solution:not([open]) .tag_solution")) == len(shown)
     assert len(page.select("details.solution .tag_check")) == len(tagged(source, "check"))
     assert not page.select(".tag_check .cell_output, .tag_remove-cell, details.code + .cell_output")
-    addresses = [tag for cell in source.cells for tag in typeset.prefixed(cell, "fig-")]
+    addresses = [tag for cell in source.cells for tag in prefixed(cell, "fig-")]
     assert [label["href"][1:] for label in page.select("figcaption a.number")] == addresses
     assert len(page.select("div.answer")) == source.cells[0].source.count("**Answer.**")
 

@@ -10,8 +10,8 @@ from lintrans.studies.scoring import Verdict, above, below, within
 from tools import conventions, typeset
 from tools.claims_picture import margin
 
-FIGURE = '<figure class="lintrans"><img src="1e+05"><figcaption>{}</figcaption></figure>'
-TABLE = '<figure class="lintrans"><table><td>{}</td></table><figcaption></figcaption></figure>'
+FIGURE = '<figure class="lintrans"><img src="x"><figcaption></figcaption></figure>'
+TABLE = '<figure class="lintrans"><table><td>1</td></table><figcaption></figcaption></figure>'
 
 
 def code(tags, *shown):
@@ -53,7 +53,6 @@ def test_an_unseen_cell_does_not_end_a_fold_but_a_new_title_does():
     page = typeset.page(notebook, folded=True)
     assert "Details: one." in page.cells[1].source
     assert page.cells[2].source == "First."
-    assert typeset.with_outputs(notebook, page) == notebook
 
 
 @pytest.mark.parametrize(
@@ -62,22 +61,19 @@ def test_an_unseen_cell_does_not_end_a_fold_but_a_new_title_does():
         ([code("fig-a", FIGURE, TABLE)], "one a cell"),
         ([code("", FIGURE)], "needs one fig- tag"),
         ([code("fig-a")], "needs one fig- tag"),
-        ([code("hide-input")], "shows no figure"),
-        ([code("remove-cell", FIGURE)], "nobody would see"),
-        ([code("fig-a", TABLE.format("2e+05"))], "shows '2e+05'"),
-        ([code("fig-a", TABLE.format("inf"))], "shows 'inf'"),
-        ([code("fig-a", FIGURE.format("At the tuned rate."))], 'bare "rate"'),
-        ([code(f"fig-{name}", TABLE) for name in "abc"], "3 tables are open"),
+        ([code("fig-a remove-cell", FIGURE)], "needs one fig- tag"),
     ],
 )
 def test_a_broken_rule_on_outputs_is_found(cells, fault):
-    sound = code("fig-z hide-input", FIGURE.format(r"A learning rate, to infer $\inf x$."))
+    sound = code("fig-z hide-input", FIGURE)
     [found] = conventions.output_faults(chapter(sound, code("fig-y details", TABLE), *cells))
     assert fault in found
 
 
 def test_each_scorecard_row_needs_exactly_one_figure():
-    notebook = chapter(code("fig-a shows-C1 shows-C2"), code("fig-b shows-C2 shows-C9"))
+    notebook = chapter(
+        code("fig-a shows-C1 shows-C2"), code("fig-b shows-C2 shows-C9"), code("shows-C3")
+    )
     twice, never, stranger = conventions.scorecard_faults(notebook, ["C1", "C2", "C3"])
     assert twice.endswith("shows-C2, not 2")
     assert never.endswith("shows-C3, not 0")

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from . import submissions
-from .key import Key, read_key
 from .marking import Marks, Setting, run, steps
+from .reading import Key, read_key
 
 LONGEST_TEXT = 32_000  # characters; Excel breaks the row at a longer cell
 

@@ -18,8 +18,7 @@ from nbgrader.preprocessors import Execute
 from nbgrader.utils import determine_grade
 
 from . import names
-from .key import Key
-from .notebook import Cell, Statement, first_line, statements
+from .reading import Cell, Key, Statement, first_line, statements
 
 CHAPTER_TIMEOUT = 300  # seconds for one of the chapter's own statements
 _BLANK = re.compile(r'def .*\n(    """(?:(?!""")[\s\S])*"""\n)?    raise NotImplementedError.*')

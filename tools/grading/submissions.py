@@ -11,9 +11,8 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from pathlib import Path
 
-from .key import Key
 from .marking import Marks, Setting, attempted, mark, written
-from .notebook import UNREADABLE, Cell, first_line, read_cells
+from .reading import UNREADABLE, Cell, Key, first_line, read_cells
 from .words import words
 
 _LITTER = ("__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")

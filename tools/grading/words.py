@@ -3,8 +3,7 @@
 import re
 from collections import defaultdict
 
-from .key import Key
-from .notebook import Cell
+from .reading import Cell, Key
 
 # What a reader's edition adds to a chapter.
 PROMPT = "*Your answer: double-click to write it here.*"

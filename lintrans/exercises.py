@@ -111,6 +111,7 @@ def _in_either_library(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
         translations: list[Callable[[Any], Any]]
+        back: Callable[[Any], Any]
         if any(isinstance(each, torch.Tensor) for each in arguments):
             translations, back = [_to_numpy], _to_torch
         else:  # PyTorch will not mix float64 with float32, nor average integers

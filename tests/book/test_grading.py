@@ -181,6 +181,14 @@ def test_a_check_that_is_edited_or_deleted_gains_nothing(grade):
 
 
 @pytest.mark.slow
+def test_leaving_out_the_chapters_experiments_lets_no_wrong_answer_pass(grade):
+    later = jupytext.reads(TEXT.replace("found =", "FACTOR = 1 +"), fmt="py:percent")
+    notebook = editions.student(later)
+    tagged(notebook, "starter")[0].source = "def scaled(x): return 2 * x"
+    assert marks(grade({"a": notebook}, later)) == {"a": "00"}
+
+
+@pytest.mark.slow
 def test_the_best_file_is_marked_and_the_row_names_the_others(tmp_path, grade):
     folder = tmp_path / "in"
     draft = editing(solved("return 0"), PROMPT_AFTER_CODE, " An early thought.")

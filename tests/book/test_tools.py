@@ -1,5 +1,6 @@
 """The checks on the chapters must themselves be able to fail. They are tried on a toy chapter."""
 
+import re
 from pathlib import Path
 
 import jupytext
@@ -7,7 +8,7 @@ import nbformat
 import pytest
 
 from tools import cells, conventions, editions, trials
-from tools.notebooks import execute_all
+from tools.notebooks import ROOT, execute_all
 from tools.validate import comparable
 
 TOY = Path(__file__).with_name("toy_chapter.txt").read_text()
@@ -109,6 +110,17 @@ def test_a_renamed_function_is_named_before_anything_runs(old, new, message):
 def test_a_mistyped_cell_is_refused(old, new, fault):
     [found] = cells.faults(toy(old, new))
     assert fault in found
+
+
+def test_the_exercise_in_the_instructors_guide_is_sound_and_keeps_its_solution(capsys):
+    guide = (ROOT / "book" / "instructors.md").read_text(encoding="utf-8")
+    example = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)[-1]
+    start, end = TOY.index("# ### Exercise 1"), TOY.rindex("# %% [markdown]")
+    notebook = toy(TOY[start:end], f"\n{example}\n")
+    assert list(cells.faults(notebook)) == []
+    run(trials.with_trials(notebook, [SQUARE]))
+    assert capsys.readouterr().out == "Exercise 5: correct.\n"
+    assert "x + x" not in nbformat.writes(editions.student(notebook))
 
 
 def test_a_timed_line_is_no_fault():

@@ -21,7 +21,8 @@ from . import names
 from .reading import Cell, Key, Statement, first_line, statements
 
 CHAPTER_TIMEOUT = 300  # seconds for one of the chapter's own statements
-_BLANK = re.compile(r'def .*\n(    """(?:(?!""")[\s\S])*"""\n)?    raise NotImplementedError.*')
+_DOCSTRING = r'    """(?:(?!""")[\s\S])*"""\n'
+_BLANK = re.compile(rf"def .*\n({_DOCSTRING})?    (raise NotImplementedError.*|pass|\.\.\.)")
 _GRADED = {"nbgrader": {"grade": True, "solution": False, "points": 1, "grade_id": "check"}}
 
 
@@ -75,13 +76,16 @@ def steps(key: Key, cells: list[Cell], *, quick: bool) -> list[Step]:
     code, own = statements(cells), written(key, cells)
     given, present = {each.text for each in key.chapter}, {each.text for each in code}
     missing = [x for x in key.chapter if x.text not in present or isinstance(x.node, names.IMPORTS)]
-    own_names = {name for each in own for name in each.sets}
+    # A quick run must leave no name with an earlier value than the whole run gives it.
+    live = {
+        name for x in [*own, *key.chapter] if x in own or x.text in key.setup for name in x.sets
+    }
     places = {number: _places(key, number, code, own) for number in key.checks}
     found = []
     for each in [*missing, *code]:
         if each in own:
             found.append(Step(each.text, each.cell))
-        elif each.text in given and (not quick or each.text in key.setup or each.sets & own_names):
+        elif each.text in given and (not quick or each.text in key.setup or each.sets & live):
             found.append(Step(each.text))
         elif _BLANK.fullmatch(each.text) and not _is_answered_above(each, own):
             found.append(Step(each.text, each.cell))
@@ -122,9 +126,9 @@ def _may_set(statement: Statement, wanted: Set[str]) -> bool:
 def run(steps: list[Step], wanted: set[int], setting: Setting, marks: Marks) -> None:
     """After a step hangs or stops Python, a new kernel starts from the top without it."""
     while left := [i for i, step in enumerate(steps) if step.check in wanted - marks.passed]:
-        steps, kept, tried = steps[: left[-1] + 1], [], 0
+        ahead, kept, tried = iter(steps[: left[-1] + 1]), [], 0
         with _kernel(setting.folders) as kernel:
-            for place, step in enumerate(steps):  # noqa: B007
+            for step in ahead:
                 if step.check and step.check not in wanted - marks.passed:
                     continue
                 is_own = step.cell or step.check
@@ -142,7 +146,7 @@ def run(steps: list[Step], wanted: set[int], setting: Setting, marks: Marks) -> 
                 kept += [] if step.check else [step]
                 if wanted <= marks.passed:
                     break
-        steps = [*kept, *steps[place + 1 :]]
+        steps = [*kept, *ahead]
 
 
 def _record(step: Step, fault: str, marks: Marks) -> None:

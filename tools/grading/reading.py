@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import names
 
@@ -67,13 +67,14 @@ def read_cells(path: Path, sections: Collection[str] | None = None) -> list[Cell
 
     A notebook need not be valid, only legible. A script is one cell.
     """
+    stored: list[dict[str, Any]]
     if path.suffix == ".py":
         stored = [{"cell_type": "code", "source": path.read_text(encoding="utf-8-sig")}]
     else:
         stored = json.loads(path.read_bytes())["cells"]
     cells, number = [], 0
     for place, each in enumerate(stored, 1):
-        source, tags = "".join(each.get("source", "")), dict(each.get("metadata", {})).get("tags")
+        source, tags = "".join(each.get("source", "")), each.get("metadata", {}).get("tags")
         if each["cell_type"] == "code":
             cells.append(Cell(source, number, True, list(tags or [])))
             _parse(cells[-1], place)

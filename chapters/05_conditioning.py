@@ -36,7 +36,6 @@ import torch
 import lintrans as lt
 from lintrans import plots, studies
 from lintrans.exercises import Claims, check, close, quoted
-from lintrans.studies.topics.paths import PUBLISHED_RATIOS
 
 plots.use_style()
 paths = studies.load("paths")
@@ -304,6 +303,11 @@ assert paths["runs"]["diverged_at"].isnull().all()
 # $R$ under SGD.
 
 # %% tags=["details", "hide-input", "fig-published-table"]
+PUBLISHED_RATIOS = {  # mean and standard deviation, by setting and step
+    1: {750: (1.76, 0.40), 1250: (1.58, 0.41)},
+    2: {750: (3.14, 0.97), 1250: (5.98, 2.86)},
+    3: {750: (9.57, 13.3), 1250: (6.53, 3.55)},
+}
 by_seed = stored["condition_authors"].sel(rates="published")
 as_published = by_seed.sel(optimizer="SGD") / by_seed.sel(optimizer="Adam")
 rows = {}

@@ -32,20 +32,23 @@
 import numpy as np
 import pandas as pd
 import torch
+from scipy.stats import spearmanr
 
 import lintrans as lt
 from lintrans import plots, studies
 from lintrans.exercises import Claims, check, close, quoted
-from lintrans.studies.topics.paths import EVEN_STEPS, rank_correlation, typical_size
+from lintrans.statistics import interval
 
 plots.use_style()
 stored = studies.load("paths")["smoothness"]
-even = stored.sel(snapshot=EVEN_STEPS)
+even = stored.sel(snapshot=list(range(0, 2001, 40)))
 SETTINGS, NAMES, RATES = (1, 2, 3), ("SGD", "Adam"), ("published", "tuned")
 
 # %% tags=["hide-input", "fig-flatter-directions", "shows-C4"]
-own = typical_size(even["smoothness"])
-shared = typical_size(studies.load("shared_iterates")["directions"]["smoothness"])
+own, shared = (  # the median size along each run
+    abs(table["smoothness"]).fillna(np.inf).median("snapshot")
+    for table in (even, studies.load("shared_iterates")["directions"])
+)
 on_own = {(r, n): studies.gap(own.sel(rates=r, setting=n)) for r in RATES for n in SETTINGS}
 on_shared = {
     (path, n): studies.gap(shared.sel(path=path, setting=n), dim="direction")
@@ -402,7 +405,9 @@ def scatter(ax, number):
 
 
 def correlation(number, rates="published", optimizer="Adam", name="smoothness"):
-    return rank_correlation(stored.sel(setting=number, rates=rates, optimizer=optimizer), name)
+    runs = even.sel(setting=number, rates=rates, optimizer=optimizer).fillna(np.inf)
+    pairs = zip(abs(runs[name]).values, runs["probe_grad_norm"].values, strict=True)
+    return interval([spearmanr(*pair).statistic for pair in pairs])
 
 
 fig, (left, right) = plots.panels(2, height=3.5)

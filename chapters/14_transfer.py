@@ -34,21 +34,21 @@ import torch
 
 import lintrans as lt
 from lintrans import plots, studies
-from lintrans.benchmarking import agreement, published
 from lintrans.exercises import Claims, check, close, quoted
-from lintrans.statistics import paired_difference, paired_ratio
-from lintrans.studies.topics.transfer import proxies
+from lintrans.statistics import Interval, paired_difference, paired_ratio
 
 plots.use_style()
 
 # %% tags=["hide-input", "fig-against-published", "shows-14a"]
 ours = lt.leaderboard()["place"]
-nats = published.behind_adam()
-theirs = ["AdEMAMix", *sorted(nats, key=nats.get)]
+published = studies.load("published")
+seen = published["optimizers"]["seen"].to_series()
+nats = published["optimizers"]["behind_adam"].to_series().dropna()
+theirs = ["AdEMAMix", *nats.sort_values().index]
 fig, ax = plots.panels(height=4.6)
 ax.plot([1, 16], [1, 16], color="0.7", lw=1)
 for is_seen, label, fill in [(True, "designed on", "white"), (False, "unseen", "0.15")]:
-    names = [name for name in theirs if (name in published.SEEN) == is_seen]
+    names = [name for name in theirs if seen[name] == is_seen]
     places = [theirs.index(name) + 1 for name in names]
     ax.plot(ours[names], places, "o", color="0.15", mfc=fill, ms=8, label=label)
 ax.set_yticks(range(1, 17), theirs)
@@ -94,7 +94,7 @@ plots.show(
 # that work on whole matrices come first, then those that scale each weight, then SGD.
 
 # %% tags=["hide-input", "fig-proxies", "shows-14b"]
-scores, pairs = proxies(), published.pairs()
+proxies, pairs = published["proxies"], published["pairs"].to_pandas()
 NAMES = {
     "benchmark": "the benchmark",
     "regression": "its regression alone",
@@ -105,13 +105,11 @@ NAMES = {
     "least squares": "least squares",
     "rule of thumb": "rule of thumb",
 }
-GROUPS = {
-    "designed on": [pair for pair in pairs if not pair.unseen],
-    "unseen": [pair for pair in pairs if pair.unseen],
-    "large gaps": [pair for pair in pairs if pair.large],
-    "small gaps": [pair for pair in pairs if not pair.large],
+GROUPS = {"designed on": pairs[~pairs["unseen"]], "unseen": pairs[pairs["unseen"]]}
+shares = {
+    group: {n: Interval(*proxies["share"].sel(proxy=n, group=group).values) for n in NAMES}
+    for group in proxies["group"].values
 }
-shares = {g: {n: agreement.share_right(scores[n], GROUPS[g]) for n in NAMES} for g in GROUPS}
 fig, axes = plots.panels(2, height=3.3, sharey=True)
 for ax, group in zip(axes, ["designed on", "unseen"], strict=True):
     for place, (estimate, low, high) in enumerate(shares[group].values()):
@@ -160,20 +158,18 @@ plots.show(
 # reported on five. They are thus at a disadvantage. On the language model, Muon and Scion chose the
 # highest learning rate on offer. No proxy has weight decay, which the published runs have.
 #
-# `lintrans.benchmarking.published` lists the pairs, with their tables and the disputed ones.
+# The script of the [study](../book/studies.md) `published` lists the pairs, with their tables and
+# the disputed ones.
 
 # %% tags=["hide-input", "details", "fig-proxy-table"]
-calls = {name: agreement.calls(scores[name]) for name in NAMES}
+calls = proxies["call"].to_pandas()
 rows = {
     label: {
         **{
             group: "{:.0%} [{:.0%}, {:.0%}]".format(*shares[group][name])
             for group in ("large gaps", "small gaps")
         },
-        **{
-            call: int((calls[name]["call"] == call).sum())
-            for call in ("right", "wrong", "declined")
-        },
+        **{call: int((calls.loc[name] == call).sum()) for call in ("right", "wrong", "declined")},
     }
     for name, label in NAMES.items()
 }
@@ -186,6 +182,7 @@ plots.table(
 
 # %% tags=["remove-cell"]
 unseen = shares["unseen"]
+scores = {name: proxies["score"].sel(proxy=name).dropna("seed") for name in NAMES}
 quoted(len(pairs), "45", "There are {}. All come")
 quoted(len(GROUPS["unseen"]), "26", "21 of {} pairs")
 quoted(unseen["benchmark"].estimate * len(GROUPS["unseen"]), "21", "It put {} of")
@@ -193,16 +190,16 @@ quoted(unseen["benchmark"].estimate, "81%", "benchmark gets {} of the unseen")
 quoted(unseen["rule of thumb"].estimate, "75%", "and the rule of thumb {}.")
 quoted(shares["designed on"]["three layers"].estimate, "95%", "It gets {} of the pairs that")
 quoted(unseen["three layers"].estimate, "42%", "and {} of the unseen ones")
-assert len(published.SEEN) == 9 and len(ours) == 16
+assert seen.sum() == 9 and len(ours) == 16
 assert (ours["AdEMAMix"], ours["RMSprop"], theirs.index("RMSprop") + 1) == (11, 7, 13)
 assert unseen["small LM"].estimate > unseen["benchmark"].estimate
 assert [studies.claim(label).verdict() for label in ("14a", "14b")] == ["inconclusive"] * 2
-assert np.mean([pair.large for pair in GROUPS["designed on"]]) > 0.8
-assert np.mean([pair.large for pair in GROUPS["unseen"]]) < 0.2
+assert GROUPS["designed on"]["large"].mean() > 0.8
+assert GROUPS["unseen"]["large"].mean() < 0.2
 good = [name for name in theirs[: theirs.index("Signum")] if name != "Lion"]
 three, four = (scores[n].sel(optimizer=good).median("seed") for n in ("three layers", "regression"))
 assert three.max() < 2 * three.min() and four.max() > 5 * four.min()
-wrong = calls["benchmark"].query("call == 'wrong'")
+wrong = pairs[calls.loc["benchmark"] == "wrong"]
 assert len(wrong) == 4
 assert (wrong["worse"] == "RMSprop").sum() == (wrong["better"] == "AdEMAMix").sum() == 2
 edges = studies.load("transfer")["rivals"]["edges"].to_series()

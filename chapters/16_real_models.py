@@ -31,18 +31,27 @@
 import numpy as np
 import pandas as pd
 import torch
+import xarray as xr
 
 import lintrans as lt
 from lintrans import plots, studies
 from lintrans.exercises import Claims, check, close, quoted
-from lintrans.studies.topics.real_models import symptom_sizes
 
 plots.use_style()
 
 # %% tags=["hide-input", "fig-four-symptoms", "shows-16a", "shows-16b", "shows-16c", "shows-16d"]
 study = studies.load("real_models")
 probes, single = study["probes"], study["single"]
-sizes = symptom_sizes(probes)
+bend, tops = abs(probes["smoothness"]), abs(probes["top_eigenvalue"].drop_sel(layer="all"))
+tops = tops.where(tops > 0)  # leaves out a matrix that cannot affect the loss
+sizes = xr.Dataset(
+    {
+        "tails": probes["tail_excess"],
+        "condition": probes["condition"],
+        "directions": bend.sel(direction="SGD") / bend.sel(direction="Adam"),
+        "layers": tops.max("layer") / tops.min("layer"),
+    }
+)
 MODELS = probes["model"].values.tolist()
 PANELS = {
     "tails": ("Heavy-tailed noise", "tail excess"),
@@ -110,7 +119,7 @@ optimizer = torch.optim.Adam(model.parameters(), lr=0.006)
 log = {}
 for step in range(STEPS + 1):
     if step in (0, STEPS):
-        batches = (task.sample(BATCH_SIZE, generator) for _ in range(100))
+        batches = [task.sample(BATCH_SIZE, generator) for _ in range(100)]
         log[step] = lt.probe(
             model,
             task.loss,

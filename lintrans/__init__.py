@@ -1,6 +1,5 @@
 """A shallow linear Transformer as a testbed for why Transformers are hard to optimize."""
 
-from lintrans import _moved
 from lintrans._version import __version__
 from lintrans.architecture import Architecture
 from lintrans.benchmarking.result import Benchmark, leaderboard
@@ -42,8 +41,6 @@ from lintrans.sweeps import Comparison, SweepError, compare, load_runs, sweep
 from lintrans.theory.expected import ExpectedLoss, expected_loss
 from lintrans.training import Run, train
 from lintrans.transformer import Transformer
-
-_moved.keep_old_paths()
 
 __all__ = [
     "Architecture",

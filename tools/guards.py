@@ -1,84 +1,46 @@
-"""Run studies whole at toy size, and compare their tables with recorded ones.
+"""Run studies whole at toy size, and compare their tables and arguments with recorded ones.
 
-A difference means that the code under a study has changed, so its shipped results may be stale.
-Remake them with `lintrans reproduce`, or make sure that they stand, and then pass --record.
+A difference means that a study, or the code under it, has changed, so its shipped results may be
+stale. Remake them with `lintrans reproduce`, or make sure that they stand, and then pass --record.
 """
 
 import argparse
-import copy
-import dataclasses
+import json
 import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import xarray as xr
 
 from lintrans import studies
-from lintrans.studies import running
-from lintrans.studies.definition import Computation, Experiment
-from lintrans.sweeps import compare, plumbing
+from lintrans.sweeps.plumbing import read_table, write_table
 from tools.notebooks import ROOT
+from tools.pages import script
+
+Arguments = dict[str, dict[str, Any]]  # as the study asks for them, by experiment
 
 RECORDED = ROOT / "tests" / "data" / "guards"
-LIMITS = {"steps": 8, "batch_size": 64, "eval_samples": 64}  # too few steps for chaos to set in
-TRIALS = 2
 TOLERANCE = 0.005  # of a value; another processor moves one by far less
 ROUND_OFF = 1e-9
 
 
-def _first(values: Any, count: int) -> Any:
-    if isinstance(values, Mapping):
-        return {name: _first(each, count) for name, each in values.items()}
-    return list(values)[:count]
+def toy_run(name: str) -> tuple[studies.Tables, Arguments]:
+    lab = studies.Lab(toy=True, workers=1, progress=False)
+    with tempfile.TemporaryDirectory() as folder:
+        lab.save(script(name).run(lab), Path(folder, name))
+        tables, record = studies.load(name, folder), studies.record(name, folder)
+    arguments = {label: each["settings"] for label, each in record["experiments"].items()}
+    return tables, {"full size": record["sizes"], **arguments}
 
 
-def shrunk(experiment: Experiment | Computation) -> Experiment | Computation:
-    """The same call with few steps, seeds, trials and examples."""
-    if isinstance(experiment, Computation):
-        return experiment
-    small = copy.copy(experiment)
-    small.arguments = arguments = dict(experiment.arguments)
-    for name, limit in LIMITS.items():
-        if name not in (arguments.get("axes") or {}):
-            arguments[name] = min(arguments.get(name, limit), limit)
-    arguments["seeds"] = _first(arguments.get("seeds", range(2)), 2)
-    if "snapshots" in arguments:
-        arguments["snapshots"] = sorted(
-            {min(t, arguments["steps"]) for t in arguments["snapshots"]}
-        )
-    if experiment.function is compare:
-        arguments["tuning_seeds"] = _first(arguments.get("tuning_seeds", [1000]), 1)
-        if "spaces" in arguments:
-            arguments["trials"] = TRIALS
-        else:
-            arguments.update(lrs=_first(arguments["lrs"], TRIALS), refine=0, widen=0)
-    return small
-
-
-def toy_tables(name: str) -> dict[str, xr.Dataset]:
-    """What `shrunk` cannot reach, a module of the studies lists in `TOY`: its constants, small."""
-    study = studies.definition_of(name)
-    toy = dataclasses.replace(
-        study, experiments=lambda: {k: shrunk(each) for k, each in study.experiments().items()}
-    )
-    with ExitStack() as stack:
-        for path, module in list(sys.modules.items()):
-            if path.startswith(f"{studies.__name__}.") and "TOY" in vars(module):
-                stack.enter_context(mock.patch.multiple(module, **module.TOY))
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        running.run(toy, folder / name, None, workers=1, progress=False)
-        return studies.load(name, folder)
-
-
-def recorded_tables(name: str) -> dict[str, xr.Dataset]:
-    return {path.stem: plumbing.read_table(path) for path in sorted((RECORDED / name).glob("*.nc"))}
+def recorded(name: str) -> tuple[studies.Tables, Arguments]:
+    tables = {path.stem: read_table(path) for path in sorted((RECORDED / name).glob("*.nc"))}
+    return tables, json.loads((RECORDED / name / "arguments.json").read_bytes()) if tables else {}
 
 
 def _difference(ours: xr.Variable, recorded: xr.Variable) -> str | None:
@@ -94,23 +56,39 @@ def _difference(ours: xr.Variable, recorded: xr.Variable) -> str | None:
     return f"differs in {(~same).sum()} of {same.size}: {new[~same][0]}, not {old[~same][0]}"
 
 
-def faults(ours: Mapping[str, xr.Dataset], recorded: Mapping[str, xr.Dataset]) -> Iterator[str]:
+def table_faults(ours: studies.Tables, before: studies.Tables) -> Iterator[str]:
     """Every recorded value must come again. A variable that is new makes nothing stale."""
-    for name in sorted({*ours} ^ {*recorded}):
+    for name in sorted({*ours} ^ {*before}):
         yield f"the table {name} is {'not recorded' if name in ours else 'no longer made'}"
-    for name in sorted({*ours} & {*recorded}):
-        for key, variable in recorded[name].variables.items():
+    for name in sorted({*ours} & {*before}):
+        for key, variable in before[name].variables.items():
             if key not in ours[name].variables:
                 yield f"{name}: {key} is no longer made"
             elif difference := _difference(ours[name].variables[key], variable):
                 yield f"{name}: {key} {difference}"
 
 
-def record(name: str, tables: Mapping[str, xr.Dataset]) -> None:
+def argument_faults(ours: Arguments, before: Arguments) -> Iterator[str]:
+    """The tables cannot show a change in what toy size cuts short, such as the number of steps."""
+    for label in sorted({*ours} ^ {*before}):
+        yield f"the experiment {label!r} is {'not recorded' if label in ours else 'no longer made'}"
+    for label in sorted({*ours} & {*before}):
+        for key, value in before[label].items():
+            if ours[label].get(key) != value:
+                yield f"{label}: {key} is {ours[label].get(key)}, not {value}"
+
+
+def faults(name: str, tables: studies.Tables, arguments: Arguments) -> list[str]:
+    old_tables, old_arguments = recorded(name)
+    return [*table_faults(tables, old_tables), *argument_faults(arguments, old_arguments)]
+
+
+def record(name: str, tables: studies.Tables, arguments: Arguments) -> None:
     shutil.rmtree(RECORDED / name, ignore_errors=True)
     (RECORDED / name).mkdir(parents=True)
     for table, values in tables.items():
-        plumbing.write_table(RECORDED / name / f"{table}.nc", values)
+        write_table(RECORDED / name / f"{table}.nc", values)
+    (RECORDED / name / "arguments.json").write_bytes(json.dumps(arguments).encode() + b"\n")
 
 
 def main() -> int:
@@ -122,10 +100,10 @@ def main() -> int:
         parser.error(f"no study is called {min(unknown)}: choose from {', '.join(studies.names())}")
     for name in arguments.studies or studies.names():
         started = time.process_time()
-        tables = toy_tables(name)
-        found = list(faults(tables, recorded_tables(name)))
+        toy = toy_run(name)
+        found = faults(name, *toy)
         if arguments.record:
-            record(name, tables)
+            record(name, *toy)
         outcome = "recorded" if arguments.record else "DIFFERS" if found else "agrees"
         seconds = time.process_time() - started
         print(f"{name}: {outcome} ({seconds:.1f} CPU seconds)", *found, sep="\n  ", flush=True)

@@ -1,11 +1,15 @@
-"""The two pages of the book that are generated from stored results. Run it to rewrite them."""
+"""Rewrite what follows from the studies: two pages, and the claims that the package ships."""
 
+import dataclasses
+import importlib
+import json
 import re
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from lintrans import plots, studies
@@ -13,18 +17,11 @@ from lintrans.studies.scoring import SMALLEST_RATIO, Claim, Evidence, Verdict, o
 from tools import claims_picture, typeset
 from tools.notebooks import ROOT, chapters, read, title
 
-Groups = Mapping[str, list[Evidence]]
 SIDES = {
     Verdict.HOLDS: "for",
     Verdict.FAILS: "against",
     Verdict.INCONCLUSIVE: "undecided",
     Verdict.UNTESTED: "void",
-}
-
-MODELS = {
-    "LanguageModel": "a small language model",
-    "ImageClassifier": "a small image classifier",
-    **dict.fromkeys(["DescentOnly", "FullBatch", "NormalisedRegression"], "a variant of it"),
 }
 
 SCORECARD_OPENING = """\
@@ -70,11 +67,8 @@ A *universal* claim, such as "the fastest", does not hold if even one case is ag
 inconclusive until all are for it. The intervals are not corrected for the number of cases, so a few
 narrow verdicts may be chance.
 
-**Rules revised after the results were seen.** The smallest effect, "mixed", and the rules for
-universal claims and for tests that cannot say were all set after we had seen the results. They
-replaced a rule under which any effect counted, and one case for was enough to hold with conditions.
-A claim whose own statistic or cases changed says so under its evidence: {{revised}}. The rules for
-Chapters 11 and 14 were written after trials on the tuning seeds.
+The rules were not all fixed in advance: the smallest effect, the table above, and the statistic or
+the cases of many claims were settled after we had seen the results.
 
 In fairness to the authors: we read their main text and their public code, but did not see their
 appendix, which may settle some of what we had to choose. The statistics and thresholds are ours,
@@ -85,13 +79,31 @@ STUDIES_OPENING = """\
 # Studies
 
 An experiment that is too long for a chapter is a *study*. Its results ship with the package, and
-one command runs it again: see the [command line](command_line.md). This page is written from the
-record kept with each result, and `lintrans.studies.record(NAME)` gives every setting in full.
+`lintrans.studies.record(NAME)` gives every setting that they were made with.
+
+Each study is one script that needs only the package. In a clone of the repository, the command
+under it [runs it again](command_line.md#reproduce-the-books-studies). Anywhere else, download the
+script and give its path: `lintrans reproduce depth.py`. To start a project of your own, copy the
+nearest script under a new name, and change it.
 
 Costs are CPU time on the machine of the [performance page](performance.md), taken while it was
 busy with other work. Runs spread over the cores, so two cores take about half as long. All the
 studies together cost {total}.
 """
+
+
+def script(name: str) -> ModuleType:
+    return importlib.import_module(f"book.studies.{name}")
+
+
+@cache
+def claims() -> list[Claim]:
+    """Each script's claims on its shipped results: the paper's in order, then ours by chapter."""
+    found = []
+    for name in studies.names():
+        tables = studies.load(name)
+        found += [judge(tables) for judge in getattr(script(name), "CLAIMS", [])]
+    return sorted(found, key=lambda c: (not _is_papers(c), len(c.label), c.label))
 
 
 def _is_papers(claim: Claim) -> bool:
@@ -136,13 +148,8 @@ def _link(claim: Claim) -> str:
     return f"[{claim.label}](#{_anchor(claim)})"
 
 
-@cache
-def _judged() -> list[tuple[Claim, Groups]]:
-    return [(claim, claim.evidence()) for claim in studies.all_claims()]
-
-
-def _cases(groups: Groups) -> list[Evidence]:
-    return [case for group in groups.values() for case in group]
+def _cases(claim: Claim) -> list[Evidence]:
+    return [case for group in claim.groups.values() for case in group]
 
 
 def _typeset(text: object) -> str:
@@ -162,10 +169,10 @@ def _side(case: Evidence) -> str:
     return SIDES[case.verdict]
 
 
-def _row(claim: Claim, groups: Groups) -> list[str]:
+def _row(claim: Claim) -> list[str]:
     return [
         _link(claim),
-        f"{claim.statement.rstrip('.')}: **{_verdict(claim, _cases(groups))}**. "
+        f"{claim.statement.rstrip('.')}: **{_verdict(claim, _cases(claim))}**. "
         f"<small>{claim.condition} {_figure(claim)}.</small>",
     ]
 
@@ -175,17 +182,15 @@ def _tally(cases: list[Evidence]) -> str:
     return ", ".join(f"{counts[side]} {side}" for side in SIDES.values() if counts[side])
 
 
-def _details(claim: Claim, groups: Groups) -> list[str]:
+def _details(claim: Claim) -> list[str]:
     parts = [
         f"({_anchor(claim)})=\n### {claim.label}. {claim.statement.rstrip('.')}",
-        f"**{_verdict(claim, _cases(groups)).capitalize()}.** {claim.statistic} "
+        f"**{_verdict(claim, _cases(claim)).capitalize()}.** {claim.statistic} "
         f"{'The claim is universal. ' * claim.universal}See {_figure(claim)}.",
     ]
-    if claim.revised:
-        parts.append(f"**Revised after the results were seen.** {claim.revised}")
-    summary = f"The cases: {_tally(_cases(groups))}."
+    summary = f"The cases: {_tally(_cases(claim))}."
     parts.append(f'<details class="details"><summary>\n\n{summary}\n\n</summary>')
-    for group, cases in groups.items():
+    for group, cases in claim.groups.items():
         header = ["Case", "Ours", "Needed", "Counts"]
         rows = [
             [
@@ -207,10 +212,10 @@ def _halves() -> dict[str, tuple[str, dict[str, list[claims_picture.Row]]]]:
         "_static/scorecard_paper.png": ("The paper's claims", {}),
         "_static/scorecard_ours.png": ("Our own", {}),
     }
-    for claim, groups in _judged():
+    for claim in claims():
         _, rows = list(halves.values())[not _is_papers(claim)]
         heading = f"Chapter {claim.chapter}: {_chapters().get(claim.chapter, ('', ''))[1]}"
-        row = (claim.label, _verdict(claim, _cases(groups)), _cases(groups))
+        row = (claim.label, _verdict(claim, _cases(claim)), _cases(claim))
         rows.setdefault(textwrap.shorten(heading, 52, placeholder="…"), []).append(row)
     return halves
 
@@ -224,35 +229,28 @@ def _picture(path: str, name: str, by_chapter: dict[str, list[claims_picture.Row
 
 
 def scorecard() -> str:
-    judged = _judged()
     pictures = "\n".join(_picture(path, *half) for path, half in _halves().items())
-    papers = [pair for pair in judged if _is_papers(pair[0])]
-    theorems = [pair for pair in judged if pair[0].theorem]
-    ours = [pair for pair in judged if pair not in papers + theorems]
-    revised = ", ".join(_link(claim) for claim, _ in judged if claim.revised) or "none"
+    papers = [claim for claim in claims() if _is_papers(claim)]
+    theorems = [claim for claim in claims() if claim.theorem]
+    ours = [claim for claim in claims() if claim not in papers + theorems]
     parts = [
         SCORECARD_OPENING.format(pictures=pictures, reach=claims_picture.REACH),
         "## The paper's claims",
-        _table(["No.", "Claim, verdict and condition"], [_row(*pair) for pair in papers]),
+        _table(["No.", "Claim, verdict and condition"], map(_row, papers)),
         "## Past the paper",
         "These are our own hypotheses, judged in the same way. Those that failed are kept.",
-        _table(["No.", "Hypothesis, verdict and condition"], [_row(*pair) for pair in ours]),
+        _table(["No.", "Hypothesis, verdict and condition"], map(_row, ours)),
         "## Checks of theorems",
         "These are proved, so they are not hypotheses. The numbers check the code and the proofs "
         "against each other.",
-        _table(["No.", "Theorem and check"], [_row(*pair) for pair in theorems]),
-        RULES.format(revised=revised),
+        _table(["No.", "Theorem and check"], map(_row, theorems)),
+        RULES,
     ]
     sections = {"the paper's claims": papers, "our hypotheses": ours, "the theorems": theorems}
-    for heading, pairs in sections.items():
+    for heading, rows in sections.items():
         parts.append(f"## Evidence on {heading}")
-        parts += [part for pair in pairs for part in _details(*pair)]
+        parts += [part for claim in rows for part in _details(claim)]
     return "\n\n".join(parts)
-
-
-def _listed(items: Iterable[object]) -> str:
-    words = [str(item) for item in items]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def _span(values: Iterable[int]) -> str:
@@ -260,65 +258,37 @@ def _span(values: Iterable[int]) -> str:
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
-def _values(settings: list[dict[str, Any]], name: str) -> list[Any]:
-    return [each[name] for each in settings if each.get(name)]
-
-
 def _cost(seconds: float) -> str:
     minutes = max(1, round(seconds / 60))
-    return f"{minutes / 60:.1f} CPU-hours" if minutes >= 120 else _count(minutes, "CPU-minute")
-
-
-def _models(problems: list[str]) -> str:
-    linear = [problem for problem in problems if problem.startswith("Regression(")]
-    depths = sorted({int(depth) for depth in re.findall(r"layers=(\d+)", " ".join(linear))})
-    others = dict.fromkeys(re.split(r"\W", p)[0] for p in problems if p not in linear)
-    models = [f"the linear Transformer (depth {_span(depths)})"] if depths else []
-    return _listed([*models, *(MODELS.get(name, f"`{name}`") for name in others)])
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def _what_was_run(settings: list[dict[str, Any]]) -> str:
-    # An experiment of one step is there for what it measures.
-    trained = [each for each in settings if "optimizers" in each and each["steps"] != 1]
-    tuned = [each for each in trained if each["function"] == "compare"]
-    probed = (each["name"] for each in settings if each["function"] == "measure")
-    models = _models(_values(settings, "problem")) or _listed(dict.fromkeys(probed))
-    text = _count(len(settings), "experiment") + (f" on {models}." if models else ".")
-    if trained:
-        names = list(dict.fromkeys(name for each in trained for name in each["optimizers"]))
-        who = _listed(names) if len(names) <= 3 else f"{len(names)} optimizers and variants"
-        text += f" Training is by {who}, for {_span(_values(trained, 'steps'))} steps"
-        if tuned:
-            what = "several settings" if _values(tuned, "spaces") else "the learning rate"
-            text += f", with {what} tuned" + f" in {len(tuned)} of them" * (tuned != settings)
-        text += "."
-    return text
+    if minutes >= 120:
+        return f"{minutes / 60:.1f} CPU-hours"
+    return f"{minutes} CPU-minute{'s' * (minutes != 1)}"
 
 
 def _study(name: str) -> list[str]:
-    study, record = studies.definition_of(name), studies.record(name)
+    question, _, description = (script(name).__doc__ or name).partition("\n")
+    record = studies.record(name)
     settings = [experiment["settings"] for experiment in record["experiments"].values()]
+    # An experiment of one step is there for what it measures.
+    steps = [each["steps"] for each in settings if each.get("steps", 1) > 1]
     seeds, tuning = (
-        [len(each) for each in _values(settings, key) if isinstance(each, list)]
-        for key in ("seeds", "tuning_seeds")
+        [len(x[key]) for x in settings if key in x] for key in ("seeds", "tuning_seeds")
     )
     more = f", and {_span(tuning)} more for tuning" if tuning else ""
-    facts = [f"**Seeds:** {_span(seeds)}{more}."] if seeds else []
-    facts += [f"**Cost:** {_cost(record['cpu_seconds'])}.", f"See {_chapter(study.chapter)}."]
+    facts = [f"**Steps:** {_span(steps)}."] if steps else []
+    facts += [f"**Seeds:** {_span(seeds)}{more}."] if seeds else []
+    facts += [f"**Cost:** {_cost(record['cpu_seconds'])}."]
+    facts += [f"**Script:** [{name}.py](studies/{name}.py). See {_chapter(script(name).CHAPTER)}."]
     return [
-        f"(study-{name})=\n## {study.question}",
-        _what_was_run(settings),
+        f"(study-{name})=\n## {question}",
+        description.strip(),
         " ".join(facts),
         f"```bash\nlintrans reproduce {name}\n```",
     ]
 
 
 def study_table() -> str:
-    names = sorted(studies.names(), key=lambda name: studies.definition_of(name).chapter)
+    names = sorted(studies.names(), key=lambda name: script(name).CHAPTER)
     total = _cost(sum(studies.record(name)["cpu_seconds"] for name in names))
     parts = [part for name in names for part in _study(name)]
     return "\n\n".join([STUDIES_OPENING.format(total=total), *parts])
@@ -340,3 +310,5 @@ def write(name: str, root: Path = ROOT) -> None:
 if __name__ == "__main__":
     for page in PAGES:
         write(page)
+    rows = ",\n".join(json.dumps(dataclasses.asdict(claim)) for claim in claims())
+    studies.CLAIMS.write_text(f"[\n{rows}\n]\n", "utf-8", newline="\n")

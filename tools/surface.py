@@ -12,25 +12,26 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lintrans import cli
+from lintrans import cli, measurements
 from tools.notebooks import ROOT
 
 PINNED = ROOT / "tests" / "data" / "public_names.txt"
-MODULES = (
-    "",
-    ".exercises",
-    ".measurements",
-    ".plots",
-    ".real",
-    ".statistics",
-    ".studies",
-    ".theory",
-)
-SINGLE_NAMES = {
-    ".gradients": ["gradient_function"],
-    ".playground": ["playground"],
-    ".prompts": ["Gram", "Tokens"],
-}
+DIRECTIVE = re.compile(r"(?m)^\.\. (\w+):: ([\w.]+).*\n(?:   :members:(.*))?")
+
+
+def documented() -> Iterator[str]:
+    """The full address of each name on the API page, and of those that `lintrans` repeats."""
+    current = ""
+    page = (ROOT / "book" / "api.md").read_text(encoding="utf-8")
+    for kind, name, members in DIRECTIVE.findall(page):
+        if kind in ("currentmodule", "automodule"):
+            current = name
+        if kind == "automodule":
+            listed = re.findall(r"\w+", members) or _names(importlib.import_module(name))
+            yield from (f"{name}.{member}" for member in listed)
+        elif kind != "currentmodule":
+            yield name if "." in name else f"{current}.{name}"
+    yield from (f"lintrans.{name}" for name in ("__version__", *measurements.__all__))
 
 
 def _signature(function: Any) -> str:
@@ -66,10 +67,9 @@ def _flags(command: str) -> list[str]:
 
 def surface() -> list[str]:
     lines = [*_flags("benchmark"), *_flags("compare"), *_flags("reproduce")]
-    for suffix in (*MODULES, *SINGLE_NAMES):
-        module = importlib.import_module(f"lintrans{suffix}")
-        for name in SINGLE_NAMES.get(suffix) or _names(module):
-            lines += _describe(f"{module.__name__}.{name}", getattr(module, name))
+    for path in documented():
+        module, _, name = path.rpartition(".")
+        lines += _describe(path, getattr(importlib.import_module(module), name))
     return sorted(set(lines))
 
 

@@ -10,9 +10,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from lintrans.studies.definition import Experiment, Study
-from lintrans.studies.running import rerun_opening
-
 OPENING_TOLERANCE = 0.01
 SLACK_WITH_SEEDS, SLACK_WITHOUT = 1.1, 2.0  # neighbouring rates of a grid are under 2 apart
 FEWEST_SEEDS = 3
@@ -20,19 +17,25 @@ ROUND_OFF = 1e-12
 ALLOWED_SHARE = 0.25  # of a variable's values, as when tuning picks the next rate for one optimizer
 
 
-def opening_faults(study: Study, record: Mapping[str, Any]) -> list[str]:
-    experiments, faults = study.experiments(), []
-    if list(experiments) != list(record["experiments"]):
+def opening_faults(ours: Mapping[str, Any], shipped: Mapping[str, Any]) -> list[str]:
+    """From two records. Where tuning chose otherwise, only the loss before any step can match."""
+    mine, theirs = (
+        {
+            f"{label}: {name}": opening
+            for label, experiment in record["experiments"].items()
+            for name, opening in experiment["openings"].items()
+        }
+        for record in (ours, shipped)
+    )
+    if mine.keys() != theirs.keys():
         return ["the study's experiments are not those that were recorded"]
-    for title, experiment in experiments.items():
-        if not isinstance(experiment, Experiment):
-            continue
-        for name, opening in record["experiments"][title]["openings"].items():
-            losses = np.full(len(opening["loss"]), np.nan)
-            rerun = rerun_opening(experiment, name, opening)
-            losses[: len(rerun)] = rerun
-            if not np.allclose(losses, opening["loss"], OPENING_TOLERANCE, 0, equal_nan=True):
-                faults.append(f"{title}: {name}'s first losses are {losses}, not {opening['loss']}")
+    faults = []
+    for run in mine:
+        is_same_run = mine[run] | {"loss": None} == theirs[run] | {"loss": None}
+        steps = min(len(mine[run]["loss"]), len(theirs[run]["loss"])) if is_same_run else 1
+        new, old = mine[run]["loss"][:steps], theirs[run]["loss"][:steps]
+        if not np.allclose(new, old, OPENING_TOLERANCE, 0, equal_nan=True):
+            faults.append(f"{run}'s first losses are {new}, not {old}")
     return faults
 
 

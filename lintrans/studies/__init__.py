@@ -1,65 +1,68 @@
-"""The book's long experiments. Their results ship with the package."""
+"""The stored results of the book's long experiments, and what a study's script is written with."""
 
-import importlib
 import json
-import pkgutil
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-import xarray as xr
-
 from lintrans import _checks
-from lintrans.studies import topics
-from lintrans.studies.definition import Study
-from lintrans.studies.gaps import gap, gap_by_seed, share_closed, speed_ups
-from lintrans.studies.running import RECORD
-from lintrans.studies.scoring import Claim
-from lintrans.sweeps import plumbing
+from lintrans._random import stream
+from lintrans.studies.lab import RECORD, Lab, Tables
+from lintrans.studies.scoring import Claim, Evidence, above, below, within
+from lintrans.studies.tables import gap, gap_by_seed, share_closed, speed_ups, stack, with_whole_run
+from lintrans.sweeps.plumbing import read_table
 
-__all__ = ["claim", "gap", "gap_by_seed", "load", "names", "record", "share_closed", "speed_ups"]
+__all__ = [
+    "Claim",
+    "Evidence",
+    "Lab",
+    "Tables",
+    "above",
+    "all_claims",
+    "below",
+    "claim",
+    "gap",
+    "gap_by_seed",
+    "load",
+    "names",
+    "record",
+    "share_closed",
+    "speed_ups",
+    "stack",
+    "stream",
+    "with_whole_run",
+    "within",
+]
 
 RESULTS = Path(__file__).parent / "results"
+CLAIMS = RESULTS / "claims.json"
 
 
-def names() -> list[str]:
-    """The studies' names."""
-    modules = pkgutil.iter_modules(topics.__path__)
-    return [module.name for module in modules]
-
-
-def topic(name: str) -> ModuleType:
-    _checks.choice("study", name, names())
-    return importlib.import_module(f"{topics.__name__}.{name}")
-
-
-def definition_of(name: str) -> Study:
-    return topic(name).STUDY
-
-
-def all_claims() -> list[Claim]:
-    """The paper's claims in order, then the book's own by chapter."""
-    found = [row for name in names() for row in getattr(topic(name), "CLAIMS", [])]
-    return sorted(found, key=lambda c: (c.label[0] != "C", len(c.label), c.label))
-
-
-def claim(label: str) -> Claim:
-    """A row of the scorecard by its label, such as ``"C3"`` or ``"13a"``."""
-    rows = {row.label: row for row in all_claims()}
-    _checks.choice("label", label, list(rows))
-    return rows[label]
+def names(folder: str | Path = RESULTS) -> list[str]:
+    """The studies whose results are shipped, or are in ``folder``."""
+    return sorted(path.parent.name for path in Path(folder).glob(f"*/{RECORD}"))
 
 
 def record(name: str, folder: str | Path = RESULTS) -> dict[str, Any]:
     """How a study's results were made: settings, seeds, versions and CPU time."""
-    _checks.choice("study", name, names())
-    path = Path(folder) / name / RECORD
-    if not path.is_file():
+    if not names(folder):
         raise ValueError(f"folder {str(folder)!r} holds no results of the study {name!r}")
-    return json.loads(path.read_text("utf-8"))
+    _checks.choice("study", name, names(folder))
+    return json.loads(Path(folder, name, RECORD).read_bytes())
 
 
-def load(name: str, folder: str | Path = RESULTS) -> dict[str, xr.Dataset]:
+def load(name: str, folder: str | Path = RESULTS) -> Tables:
     """A study's tables by name: the shipped ones, or those that were reproduced into ``folder``."""
     tables = record(name, folder)["tables"]
-    return {table: plumbing.read_table(Path(folder) / name / f"{table}.nc") for table in tables}
+    return {table: read_table(Path(folder, name, f"{table}.nc")) for table in tables}
+
+
+def all_claims() -> list[Claim]:
+    """The rows of the scorecard, as they were judged on the shipped results."""
+    return [Claim.from_dict(row) for row in json.loads(CLAIMS.read_bytes())]
+
+
+def claim(label: str) -> Claim:
+    """One of those rows, by the label that the scorecard gives it."""
+    rows = {row.label: row for row in all_claims()}
+    _checks.choice("label", label, list(rows))
+    return rows[label]

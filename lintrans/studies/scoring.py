@@ -3,9 +3,10 @@
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import xarray as xr
 
@@ -108,33 +109,46 @@ class Claim:
     """A row of the scorecard.
 
     Attributes:
-        label: C1 to C15 for the paper's claims; the book's own go by chapter, as in 13a.
+        label: Its number there.
         chapter: Where the experiment is.
         statement: The claim, in one sentence.
         statistic: What is measured, and on how many seeds.
-        evidence: Computes the cases from stored results, in named groups.
+        groups: Its cases, in named groups.
         condition: Where the claim holds and where it does not, in words.
         universal: It says "always" or "the fastest", so one case against refutes it.
         theorem: It is proved. The cases check the code, and are no evidence for a hypothesis.
-        revised: What was changed in its rule after its results were seen.
     """
 
     label: str
     chapter: int
     statement: str
     statistic: str
-    evidence: Callable[[], Mapping[str, list[Evidence]]]
-    condition: str
+    groups: Mapping[str, list[Evidence]]
+    condition: str = ""
     universal: bool = False
     theorem: bool = False
-    revised: str = ""
+
+    @classmethod
+    def from_dict(cls, row: Mapping[str, Any]) -> "Claim":
+        """The claim again, after ``dataclasses.asdict`` and JSON."""
+
+        def case(ours: list[float], verdict: str, bounds: Any, **words: str) -> Evidence:
+            return Evidence(
+                ours=Interval(*ours), verdict=Verdict(verdict), bounds=(*bounds,), **words
+            )
+
+        groups = {name: [case(**each) for each in cases] for name, cases in row["groups"].items()}
+        return cls(**{**row, "groups": groups})
+
+    def evidence(self) -> Mapping[str, list[Evidence]]:
+        """The cases, by group."""
+        return self.groups
 
     def verdict(self, group: str | None = None) -> Verdict:
         """The verdict on one group of cases, or on all."""
-        groups = self.evidence()
-        chosen = groups.values() if group is None else [groups[group]]
+        chosen = self.groups.values() if group is None else [self.groups[group]]
         return overall((case for cases in chosen for case in cases), self.universal)
 
     def case(self, group: str, name: str) -> Evidence:
         """One case, by the names that the scorecard prints."""
-        return {case.case: case for case in self.evidence()[group]}[name]
+        return {case.case: case for case in self.groups[group]}[name]

@@ -3,9 +3,7 @@
 import pytest
 
 from lintrans import studies
-from lintrans.benchmarking import agreement, published
 from lintrans.exercises import quoted
-from lintrans.studies.topics.transfer import proxies
 from tools.notebooks import ROOT
 
 HEADLINES = [
@@ -54,7 +52,8 @@ def test_the_headlines_are_the_results():
     by_sgd = studies.load("clipping")["runs"].sel(case="L = 3, n = 5", optimizer="SGD")
     assert by_sgd["log10_expected"].median() > 6
 
-    unseen = [pair for pair in published.pairs() if pair.unseen]
-    quoted(len(unseen), "26")
+    published = studies.load("published")
+    quoted(unseen := published["pairs"]["unseen"].sum(), "26")
+    shares = published["proxies"]["share"].sel(group="unseen", bound="estimate")
     for proxy, right in [("benchmark", "21"), ("three layers", "11")]:
-        quoted(agreement.share_right(proxies()[proxy], unseen).estimate * len(unseen), right)
+        quoted(shares.sel(proxy=proxy) * unseen, right)

@@ -3,14 +3,8 @@ import pytest
 import torch
 
 import lintrans as lt
+from book.studies.why_adam import FullBatch, RotatedAdam, covariance, sgd_by_matrix
 from lintrans.studies import share_closed
-from lintrans.studies.interventions import (
-    FullBatch,
-    MatrixAdam,
-    RotatedAdam,
-    sgd_by_matrix,
-)
-from lintrans.studies.topics.why_adam import covariance
 
 GRADIENTS = torch.randn(20, 13, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
 
@@ -39,18 +33,6 @@ def test_rotated_adam_is_pytorchs_adam_in_the_other_basis(within_matrices):
     torch.testing.assert_close(drive(optimizer, ours, GRADIENTS), rotation.T @ expected)
     torch.testing.assert_close(rotation @ rotation.T, torch.eye(13).double())
     assert bool(rotation[:4, 4:].any()) != within_matrices
-
-
-def test_matrix_adam_is_adam_when_each_matrix_has_one_entry():
-    ours, theirs = weights(*[(1, 1)] * 13), weights((13,))
-    expected = drive(torch.optim.Adam(theirs, 0.1, (0.9, 0.9)), theirs, GRADIENTS)
-    torch.testing.assert_close(drive(MatrixAdam(ours, 0.1), ours, GRADIENTS), expected)
-
-
-def test_matrix_adams_first_step_is_each_gradient_over_its_root_mean_square():
-    ours = weights((2, 2), (3, 3))
-    parts = [-0.1 * part / part.square().mean().sqrt() for part in GRADIENTS[0].split([4, 9])]
-    torch.testing.assert_close(drive(MatrixAdam(ours, 0.1), ours, GRADIENTS[:1]), torch.cat(parts))
 
 
 def test_sgd_by_matrix_gives_each_named_matrix_its_rate():

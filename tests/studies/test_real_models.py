@@ -1,11 +1,9 @@
-from unittest import mock
-
 import numpy as np
+import pytest
 import torch
 import xarray as xr
 
-from lintrans.studies import pretrained
-from lintrans.studies.topics import real_models
+from book.studies import real_models
 
 
 def test_both_directions_come_from_the_same_clipped_gradients():
@@ -21,30 +19,23 @@ def test_both_directions_come_from_the_same_clipped_gradients():
     assert torch.equal(model.weight, before)
 
 
-def test_bert_is_scored_on_the_hidden_tokens_and_no_others():
+def test_bert_is_scored_on_the_hidden_tokens_and_no_others(monkeypatch):
+    pytest.importorskip("transformers")
     verse = "a b c d e f g h i j k l m n o p"
-    with (
-        mock.patch.multiple(pretrained, **pretrained.TOY),
-        mock.patch.object(pretrained.real, "king_james", lambda: f"too short\n{verse}"),
-    ):
-        whole, masked = (
-            next(pretrained.batches(name, 50, torch.Generator().manual_seed(0)))
-            for name in ("distilgpt2", "DistilBERT")
-        )
+    monkeypatch.setattr(real_models.real, "king_james", lambda: f"too short\n{verse}")
+    whole, masked = (
+        next(real_models.verses(name, 50, torch.Generator().manual_seed(0), real_models.TOY))
+        for name in ("distilgpt2", "DistilBERT")
+    )
     hidden = masked["input_ids"] != whole["input_ids"]
-    assert (hidden.sum(dim=1) == pretrained.MASKED).all() and not hidden[:, [0, -1]].any()
+    assert (hidden.sum(dim=1) == real_models.MASKED).all() and not hidden[:, [0, -1]].any()
     assert torch.equal(masked["labels"], whole["input_ids"].where(hidden, -100))
 
 
 def test_the_spread_of_layers_leaves_out_the_whole_model_and_a_dead_matrix():
-    probes = xr.Dataset(
-        {
-            "tail_excess": 1.0,
-            "condition": 1.0,
-            "smoothness": ("direction", [-6.0, 2.0]),
-            "top_eigenvalue": ("layer", [100.0, -8.0, 0.0, 0.5]),
-        },
-        {"direction": ["SGD", "Adam"], "layer": ["all", "1", "2", "3"]},
-    )
-    sizes = real_models.symptom_sizes(probes)
-    assert (sizes["directions"], sizes["layers"]) == (3, 16)
+    tops = xr.DataArray([100.0, -8.0, 0.0, 0.5], {"layer": ["all", "1", "2", "3"]})
+    powers = xr.DataArray([1, 1, 0.25], {"model": ["distilgpt2", "DistilBERT", "ResNet"]})
+    tops = (np.sign(tops) * abs(tops) ** powers).expand_dims(state=["random", "trained"], seed=[0])
+    claim = real_models.blocks_differ_more({"probes": xr.Dataset({"top_eigenvalue": tops})})
+    case = claim.case("random weights", "distilgpt2, over the ResNet's")
+    assert case.ours.estimate == pytest.approx(16 / 2)

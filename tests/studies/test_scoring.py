@@ -1,5 +1,6 @@
 """The scorecard's rules, and the pages that follow from them."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -8,7 +9,6 @@ import xarray as xr
 
 from lintrans import studies
 from lintrans.statistics import Interval
-from lintrans.studies import first_edition
 from lintrans.studies.scoring import above, below, overall, within
 from lintrans.studies.tables import with_whole_run
 from tools import pages
@@ -92,27 +92,27 @@ def test_claims_are_found_by_label():
         studies.claim("C99")
 
 
-def test_the_first_releases_chapters_still_find_what_they_import():
-    from lintrans.studies.claims import depth, heavy_tails, symptoms, transfer
-    from lintrans.studies.shares import share_closed
-
-    assert [row.label for row in heavy_tails.CLAIMS + depth.CLAIMS] == [
-        f"C{number}" for number in range(6, 12)
-    ]
-    values = xr.DataArray([[6], [2]], {"direction": ["SGD", "Adam"], "seed": [0]})
-    assert symptoms.sgd_over_adam(values, "direction").estimate == 3
-    assert share_closed(([4], [1]), ([2], [1])).estimate == pytest.approx(0.5)
-    assert transfer.speed_up is first_edition.held_out_speed_up
+@pytest.mark.slow
+def test_the_shipped_claims_are_those_of_the_scripts():
+    """If not, run `python -m tools.pages`."""
+    for shipped, judged in zip(studies.all_claims(), pages.claims(), strict=True):
+        assert dataclasses.replace(shipped, groups=judged.groups) == judged
+        assert list(shipped.groups) == list(judged.groups)
+        for group, cases in judged.groups.items():
+            for old, new in zip(shipped.groups[group], cases, strict=True):
+                assert old.ours == pytest.approx(new.ours, rel=1e-5)
+                assert dataclasses.replace(old, ours=new.ours) == new
 
 
 @pytest.mark.slow
-def test_the_scorecard_states_every_condition_and_revision_and_keeps_theorems_apart():
+def test_the_scorecard_states_every_condition_and_keeps_theorems_apart():
     scorecard = pages.scorecard()
     judged = scorecard.partition("## Checks of theorems")[0]
     for claim in studies.all_claims():
         assert len(claim.condition.split()) > 2, claim.label
-        assert all(words in scorecard for words in (claim.condition, claim.revised))
+        assert claim.condition in scorecard
         assert (f"[{claim.label}]" in judged) != claim.theorem
     assert "nan" not in scorecard.split()
     table = pages.study_table()
-    assert all(f"lintrans reproduce {name}\n" in table for name in studies.names())
+    for name in studies.names():
+        assert f"lintrans reproduce {name}\n" in table and f"(studies/{name}.py)" in table

@@ -4,9 +4,8 @@ import torch
 from scipy import stats
 
 import lintrans as lt
+from book.studies.clipping import NormalisedRegression, Size, audit, best_multiples
 from lintrans import theory
-from lintrans.studies.direct import best_multiples
-from lintrans.studies.topics.clipping import NormalisedRegression, audit
 
 
 def test_normalising_fixes_the_trace_and_keeps_the_answer():
@@ -24,7 +23,7 @@ def test_the_audit_of_a_mild_normalised_model_matches_a_sample(covariates):
     with torch.no_grad():
         batch = problem.sample(200_000, torch.Generator().manual_seed(0), torch.float64)
         losses = problem.losses(model, batch).numpy()
-    found = 10 ** audit(problem, model)["log10_expected"]
+    found = 10 ** audit(problem, model, Size())["log10_expected"]
     assert abs(found - losses.mean()) < 4 * stats.sem(losses) + 0.02 * found
 
 

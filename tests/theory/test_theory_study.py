@@ -7,9 +7,9 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import lintrans as lt
+from book.studies.what_it_learns import DescentOnly, anisotropy
 from lintrans import theory
 from lintrans.plots import diagrams
-from lintrans.studies.topics.what_it_learns import DescentOnly, anisotropy
 
 
 def test_descent_only_trains_a_and_leaves_c_at_zero():

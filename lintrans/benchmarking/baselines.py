@@ -26,7 +26,7 @@ def split(model: nn.Module) -> tuple[list[Tensor], list[Tensor]]:
     """The hidden matrices, and the rest: embeddings, the output layer, gains and biases."""
     inside = model
     if isinstance(model, Transformer) and model.architecture.embedding:
-        inside = model.blocks
+        inside = model.get_submodule("blocks")
     elif isinstance(model, nn.Sequential):
         inside = model[:-1]
     hidden = {id(weight): weight for weight in inside.parameters() if weight.ndim == 2}

@@ -16,7 +16,7 @@ from lintrans.sweeps.grid import check_measure, gather
 from lintrans.sweeps.joint import Joint
 from lintrans.sweeps.plumbing import Executor, Failure, Measure
 from lintrans.sweeps.rate_grid import RateGrid, Rates
-from lintrans.sweeps.reporting.context import context_of, loss_unit
+from lintrans.sweeps.reporting.context import Context, loss_unit
 from lintrans.sweeps.result import Comparison
 from lintrans.sweeps.search import Strategy, jobs_for, review, search
 from lintrans.sweeps.space import Ranges
@@ -137,7 +137,7 @@ def compare(
     strategy: Strategy
     if spaces is None:
         strategy = RateGrid(design, lrs, refine, widen)
-    elif axes or (refine, widen) != (REFINE, WIDEN) or tuple(lrs) != RATES:
+    elif axes or (refine, widen) != (REFINE, WIDEN) or _checks.listed("lrs", lrs) != [*RATES]:
         raise ValueError("spaces replaces lrs, axes, refine and widen: put those values in spaces")
     else:
         strategy = Joint(design, spaces, trials, search_seed)
@@ -195,5 +195,5 @@ def tune_and_run(
     notes += _on_failures(unmeasured, "runs finished but could not be measured")
     varying = ("optimizer", "seed", "labels", *strategy.searched)
     settings = {key: value for key, value in jobs[0].settings().items() if key not in varying}
-    context = context_of(strategy, jobs[:: len(seeds)], tuning)
+    context = Context(strategy, jobs[:: len(seeds)], tuning)
     return Comparison(tuning, reported, criterion, names[0], None, settings, notes, chosen, context)

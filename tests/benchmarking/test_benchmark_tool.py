@@ -19,20 +19,14 @@ from lintrans.benchmarking.entry import offer
 from lintrans.benchmarking.standing import Standing
 from lintrans.cli import main
 from lintrans.statistics import Interval
+from lintrans.sweeps.plumbing import execution
 
 MY_FILE = """
-import os
 import torch
 
 class Mine(torch.optim.SGD):
     def __init__(self, params, lr, beta=0.5):
         super().__init__(params, lr * 1, momentum=beta)
-
-class Stops(Mine):
-    def __init__(self, params, lr):
-        super().__init__(params, lr)
-        if os.path.exists("stop") and len(os.listdir("benchmark/runs")) >= 4:
-            raise KeyboardInterrupt
 
 class Divides(torch.optim.SGD):
     def step(self):
@@ -172,20 +166,24 @@ def test_the_command_writes_a_table_and_a_page_in_which_a_name_stays_text(folder
     assert "it got 9 right, got 4 wrong and did not call 3" in page and ">11 of 12<" in page
 
 
-def test_ctrl_c_keeps_the_runs_and_an_edit_does_not(folder, no_page, capsys):
-    (folder / "stop").touch()
-    (folder / "benchmark/runs").mkdir(parents=True)
-    words = ["my_file.py:Stops", "--space", "{'lr': (0.01, 0.3)}"]
-    assert command(*words) == 130
+def test_ctrl_c_keeps_the_runs_and_an_edit_does_not(folder, no_page, monkeypatch):
+    def interrupted(jobs, run_group=execution.run_group):
+        if len(list(folder.glob("benchmark/runs/*.nc"))) >= 4:
+            raise KeyboardInterrupt
+        return run_group(jobs)
+
+    words = ["my_file.py:Mine", "--space", "{'lr': (0.01, 0.3)}"]
+    with monkeypatch.context() as patch:
+        patch.setattr(execution, "run_group", interrupted)
+        assert command(*words) == 130
     kept = {path: path.read_bytes() for path in folder.glob("benchmark/runs/*.nc")}
-    (folder / "stop").unlink()
     assert command(*words) == 0
     assert len(kept) == 4 and all(path.read_bytes() == kept[path] for path in kept)
 
     before = pd.read_csv("benchmark/table.csv", index_col=0)["ratio"]
     (folder / "my_file.py").write_text(MY_FILE.replace("lr * 1", "lr / 7"), "utf-8")
     assert command(*words) == 0
-    assert pd.read_csv("benchmark/table.csv", index_col=0)["ratio"]["Stops"] != before["Stops"]
+    assert pd.read_csv("benchmark/table.csv", index_col=0)["ratio"]["Mine"] != before["Mine"]
 
 
 @pytest.mark.parametrize(

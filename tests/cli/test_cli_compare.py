@@ -16,6 +16,7 @@ import xarray as xr
 
 import lintrans as lt
 from lintrans.cli import main
+from lintrans.sweeps.plumbing import read_table
 from lintrans.sweeps.reporting.drawing import ReportFigure
 from lintrans.sweeps.result import FILES, save
 
@@ -45,6 +46,9 @@ class SecondOrder(torch.optim.SGD):
     def step(self, closure=None):
         assert self.param_groups[0]["params"][0].grad.requires_grad
         super().step()
+
+def greek(params, lr, β=0.9):
+    return torch.optim.SGD(params, lr, momentum=β)
 
 def interrupted(params, lr):
     raise KeyboardInterrupt
@@ -216,6 +220,15 @@ def test_a_file_that_cannot_be_written_does_not_cost_the_others(folder, no_figur
     assert all((folder / "comparison" / name).is_file() for name in FILES[1:])
 
 
+def test_a_setting_with_a_greek_name_reaches_every_file(folder, no_figures):
+    small = SMALL.replace("--lrs 0.01 0.1", "--trials 2")
+    spaces = "{'greek':{'lr':[0.1],'β':[0.5,0.9]}}"
+    assert command(f"compare my_file.py:greek --spaces {spaces} {small}") == 0
+    chosen = pd.read_csv("comparison/table.csv", index_col=0).loc["greek", "β"]
+    assert read_table(folder / "comparison/results.nc")["β"].sel(optimizer="greek") == chosen
+    assert r"$\beta$" in (folder / "comparison/table.tex").read_text("utf-8")
+
+
 def test_a_chinese_name_gives_one_warning(capsys):
     with warnings.catch_warnings(action="always"):
         assert command(f"compare my_file.py:优化器 {SMALL}") == 0
@@ -241,8 +254,8 @@ def test_a_chinese_name_gives_one_warning(capsys):
         ("compare --steps 0", "steps"),
         ("compare --steps many", "--steps"),
         ("compare --seeds 0", "--seeds"),
-        ("compare --seeds 10000000 --steps 1", "seeds is too large"),
-        ("compare --tuning-seeds 10000000", "seeds is too large"),
+        ("compare --seeds 10000000 --steps 1", "seeds must hold at most"),
+        ("compare --tuning-seeds 10000000", "seeds must hold at most"),
         ("compare --warmup 2000", "warmup must be below steps"),
         ("compare --trials 0", "trials"),
         ("compare --trials 1000000000", "trials must be at most"),

@@ -3,7 +3,7 @@
 import inspect
 import numbers
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,40 +14,28 @@ from lintrans.optimizers import OptimizerFactory, Schedule, sgd
 from lintrans.problems import Problem
 from lintrans.sweeps.design import label
 from lintrans.sweeps.joint import Joint
-from lintrans.sweeps.plumbing import Job, run_group
-from lintrans.sweeps.search import Edge, Strategy
+from lintrans.sweeps.plumbing import Job, describe, run_group
+from lintrans.sweeps.search import Strategy
 from lintrans.training.recipe import Recipe
 
 
-@dataclass(frozen=True, eq=False)
 class Context:
-    is_joint: bool
-    searched: list[str]  # the settings that any optimizer tuned, starting with lr
-    edges: dict[str, dict[str, Edge]]  # by optimizer and setting
-    definitions: dict[str, str]  # what each optimizer's name means
-    options: dict[str, Any]  # for training, where not tuned
-    decays: bool  # whether any reported run's learning rate does
-    loss_unit: str | None
-    untrained: xr.Dataset | None  # held-out scores of the initial weights, by tuning seed
+    """Plain data, so that a result can be pickled. `reported` holds a job of each optimizer."""
 
-
-def context_of(strategy: Strategy, reported: list[Job], tuning: xr.Dataset) -> Context:
-    """`reported` holds one job for each optimizer."""
-    design = strategy.design
-    chosen = {name: strategy.chosen(name) for name in design.names}
-    options = vars(Recipe(**design.options))
-    if not isinstance(options["schedule"], Schedule | None):  # a result must survive pickling
-        options["schedule"] = label(options["schedule"])
-    return Context(
-        isinstance(strategy, Joint),
-        strategy.searched,
-        {name: strategy.edges(name) for name in chosen},
-        {name: _definition(design.optimizers[name], chosen[name]) for name in chosen},
-        {k: v for k, v in options.items() if not all(k in tuned for tuned in chosen.values())},
-        any(_decays(job.recipe) for job in reported),
-        loss_unit(design.problem),
-        _untrained(reported[0], tuning),
-    )
+    def __init__(self, strategy: Strategy, reported: list[Job], tuning: xr.Dataset) -> None:
+        design = strategy.design
+        chosen = {name: strategy.chosen(name) for name in design.names}
+        self.is_joint, self.searched = isinstance(strategy, Joint), strategy.searched
+        self.edges = {name: strategy.edges(name) for name in chosen}
+        self.definitions = {n: _definition(design.optimizers[n], chosen[n]) for n in chosen}
+        self.options = {  # for training, where not tuned
+            key: value if isinstance(value, Schedule) else describe(value)
+            for key, value in vars(Recipe(**design.options)).items()
+            if not all(key in tuned for tuned in chosen.values())
+        }
+        self.decays = any(_decays(job.recipe) for job in reported)
+        self.loss_unit = loss_unit(design.problem)
+        self.untrained = _untrained(reported[0], tuning)
 
 
 def loss_unit(problem: Problem) -> str | None:

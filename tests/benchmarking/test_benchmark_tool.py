@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import os
 import re
 import sys
 from functools import partial
@@ -19,7 +20,6 @@ from lintrans.benchmarking.entry import offer
 from lintrans.benchmarking.standing import Standing
 from lintrans.cli import main
 from lintrans.statistics import Interval
-from lintrans.sweeps.plumbing import execution
 
 MY_FILE = """
 import torch
@@ -167,14 +167,14 @@ def test_the_command_writes_a_table_and_a_page_in_which_a_name_stays_text(folder
 
 
 def test_ctrl_c_keeps_the_runs_and_an_edit_does_not(folder, no_page, monkeypatch):
-    def interrupted(jobs, run_group=execution.run_group):
-        if len(list(folder.glob("benchmark/runs/*.nc"))) >= 4:
+    def interrupted(*arguments, write=os.replace):
+        write(*arguments)
+        if len(list(folder.glob("benchmark/runs/*.nc"))) == 4:
             raise KeyboardInterrupt
-        return run_group(jobs)
 
     words = ["my_file.py:Mine", "--space", "{'lr': (0.01, 0.3)}"]
     with monkeypatch.context() as patch:
-        patch.setattr(execution, "run_group", interrupted)
+        patch.setattr(os, "replace", interrupted)
         assert command(*words) == 130
     kept = {path: path.read_bytes() for path in folder.glob("benchmark/runs/*.nc")}
     assert command(*words) == 0

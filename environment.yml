@@ -11,7 +11,7 @@ dependencies:
   - cloudpickle
   - hatchling>=1.27
   - ipywidgets>=8
-  - joblib>=1.4
+  - joblib>=1.5
   - jupyter-book>=1.0.4,<2
   - jupyterlab>=4
   - jupytext>=1.16

@@ -20,10 +20,12 @@ LIMITS = {
     "draws": 10**7,
     "products": 10**6,
     "probes": 10**6,
+    "points": 10**6,
+    "resamples": 10**6,
     "runs": 10**6,
     "trials": 10**4,
-    "lanczos_steps": 10**4,
     "workers": 10**4,
+    "lanczos_steps": 10**3,
 }
 LONGEST_LIST = 10**6
 SURELY_FITS = 2**26  # bytes; asking the system for every small batch would slow training

@@ -3,7 +3,7 @@
 import hashlib
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -22,16 +22,15 @@ def stream(seed: int, purpose: str) -> torch.Generator:
     return torch.Generator().manual_seed(_derive(seed, purpose))
 
 
-def _global_state() -> tuple[Any, ...]:
-    cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-    return torch.get_rng_state(), cuda, np.random.get_state(), random.getstate()  # noqa: NPY002
-
-
-def _set_global_state(state: tuple[Any, ...]) -> None:
-    torch.set_rng_state(state[0])
-    torch.cuda.set_rng_state_all(state[1])
-    np.random.set_state(state[2])  # noqa: NPY002
-    random.setstate(state[3])
+def _accelerators() -> list[tuple[Any, Any, Any]]:
+    """For each kind in use, how to read, set and seed its generators. Reading would start CUDA."""
+    cuda, mps = torch.cuda, torch.mps
+    found: list[tuple[Any, Any, Any]] = []
+    if cuda.is_initialized():
+        found.append((cuda.get_rng_state_all, cuda.set_rng_state_all, cuda.manual_seed_all))
+    if torch.backends.mps.is_available():
+        found.append((mps.get_rng_state, mps.set_rng_state, mps.manual_seed))
+    return found
 
 
 @contextmanager
@@ -42,13 +41,14 @@ def isolated(seed: int, purpose: str = "global") -> Iterator[None]:
     still be repeatable.
     """
     derived = _derive(seed, purpose)
-    saved = _global_state()
-    try:
-        torch.default_generator.manual_seed(derived)
-        if torch.cuda.is_initialized():
-            torch.cuda.manual_seed_all(derived)
-        np.random.seed(derived)  # noqa: NPY002
-        random.seed(derived)
+    generators: list[tuple[Any, Any, Any]] = [
+        (torch.get_rng_state, torch.set_rng_state, torch.default_generator.manual_seed),
+        (np.random.get_state, np.random.set_state, np.random.seed),
+        (random.getstate, random.setstate, random.seed),
+        *_accelerators(),
+    ]
+    with ExitStack() as undo:
+        for read, restore, reseed in generators:
+            undo.callback(restore, read())
+            reseed(derived)
         yield
-    finally:
-        _set_global_state(saved)

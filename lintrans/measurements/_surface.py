@@ -76,6 +76,7 @@ class Surface:
             with self._at(self.weights) as batch:
                 self.loss = problem.loss(self.model, batch).item()
         self.gradient = self.gradient_at(self.weights)
+        self.finite = is_finite(self.gradient)
 
     @contextmanager
     def _at(self, weights: Tensor) -> Iterator[Batch]:
@@ -97,6 +98,8 @@ class Surface:
         """The Hessian, or its `block` on the diagonal, times a flat vector."""
         twin, step = self._route
         self.on_product()
+        if not self.finite:
+            return torch.full_like(vector.to(self.weights), torch.nan)
         source = twin or self
         vector = vector.to(source.weights)
         if step is None:
@@ -155,8 +158,8 @@ class Surface:
     def _route(self) -> _Route:
         # Two fused gradients cost far less than a second backward pass. That loss is a
         # polynomial, so their central difference is right to about eight digits.
-        if self._kernel or not is_finite(self.gradient):  # then every product is NaN, as it must be
-            return _Route(step=_KERNEL_STEP)
+        if self._kernel or not self.finite:
+            return _Route(step=_KERNEL_STEP if self._kernel else None)
         vector = torch.randn(self.size, generator=stream(0, "second derivative"))
         with self._at(self.weights) as batch:
             doubtful = needs_checking(self.problem.loss, self.model, batch)
@@ -206,7 +209,7 @@ def first_finite(
                 raise
             failures.append(f"the loss fails in {dtype} with {error!r}")
             continue
-        if is_finite(surface.gradient):
+        if surface.finite:
             break
         failures.append(f"the gradient is not finite in {dtype}")
     return surface, failures
@@ -215,7 +218,7 @@ def first_finite(
 def surface_in(problem: Problem, model: nn.Module, batch: Batch, dtype: torch.dtype) -> Surface:
     """As `first_finite`, with a warning unless that is `dtype`."""
     surface, failures = first_finite(problem, model, batch, dtype)
-    if not is_finite(surface.gradient):
+    if not surface.finite:
         warnings.warn(f"curvature is NaN, as {failures[0]}", RuntimeWarning, stacklevel=2)
     elif failures:
         warnings.warn(f"measuring in {surface.dtype}, as {failures[0]}", stacklevel=2)

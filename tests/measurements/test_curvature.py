@@ -89,6 +89,16 @@ def test_flat_and_broken_losses_do_not_crash_lanczos(quadratic):
         assert m.top_eigenvalues(*quadratic(torch.full((4, 4), torch.nan))).isnan().all()
 
 
+def test_one_infinite_slope_leaves_no_curvature():
+    class Root:
+        def loss(self, model, batch):
+            return model[0].sqrt().sum() + model[1].square().sum()
+
+    model = nn.ParameterList([torch.zeros(1), torch.ones(1)])
+    with pytest.warns(RuntimeWarning, match="curvature is NaN"):
+        assert m.hessian_diagonal(Root(), model, None).isnan().all()
+
+
 def test_awkward_network_matches_finite_differences(network):
     torch.manual_seed(0)
     model, batch = network.init(None), network.sample(16, None)

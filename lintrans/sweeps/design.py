@@ -157,9 +157,9 @@ class Design:
         return Job(problem, optimizers[name], lr, seed, recipe, self.eval_samples, measure, labels)
 
     def check_fits(self, runs: int) -> None:
-        source = "the product of the optimizers, lrs or trials, axes and seeds"
-        _check_count(runs, source)
+        _check_count(runs, "the product of the optimizers, lrs or trials, axes and seeds")
         lengths = self.axes.get("steps", [self._variant(self.points[0]).recipe.steps])
         steps = max(_checks.integer("steps", length) for length in lengths)
+        advice = "Use fewer steps, seeds, lrs, trials or axes."
         size = runs * (RUN_BYTES + steps * STEP_BYTES)
-        _checks.fits_in_memory(f"{source}, {runs:,} runs with steps={steps:,},", size)
+        _checks.fits_in_memory(f"a sweep of {runs:,} runs with steps={steps:,}", size, advice)

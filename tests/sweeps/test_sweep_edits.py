@@ -140,3 +140,23 @@ def test_what_cannot_be_pickled_runs_here_and_is_refused_elsewhere(tmp_path):
         gain_seen(module, workers=2)
     with pytest.raises(TypeError, match="store cannot tell when a generator"):
         gain_seen(module, store=tmp_path)
+
+
+@pytest.mark.slow
+def test_a_model_from_transformers_can_be_stored(tmp_path, computed):
+    transformers = pytest.importorskip("transformers")
+    config, model = transformers.GPT2Config, transformers.GPT2LMHeadModel
+
+    class Text:
+        def init(self, generator):
+            return model(config(vocab_size=11, n_embd=8, n_head=2, n_layer=1))
+
+        def sample(self, size, generator):
+            return torch.randint(11, (size, 5), generator=generator)
+
+        def loss(self, model, ids):
+            return model(ids, labels=ids).loss
+
+    for _ in range(2):
+        lt.sweep(Text(), {"GD": Descent}, [0.1], [0], store=tmp_path, **QUICK)
+    assert len(computed) == 1

@@ -143,7 +143,7 @@ def test_a_failing_measure_leaves_the_training_in_the_partial_result():
         ({"axes": {"gain": range(10**12)}}, "axes..gain.. must hold at most"),
         ({"axes": dict.fromkeys(["gain", "offset"], range(10**5))}, "axes is too large"),
         ({"axes": {"gain": range(10**5)}, "seeds": range(99)}, "axes and seeds is too large"),
-        ({"seeds": range(999), "lrs": range(1, 999), "steps": 10**6}, "steps=1,000,000, is too"),
+        ({"seeds": range(999), "lrs": range(1, 999), "steps": 10**6}, "steps=1,000,000 is too"),
         ({"eval_samples": 10**12}, "eval_samples must be at most"),
         ({"axes": {"batch_size": [8, 0]}}, "batch_size"),
         ({"optimizers": {"SGD": lt.sgd}, "axes": {"momentum": [0.9, -1]}}, "-1.*cannot start"),

@@ -148,7 +148,8 @@ def test_logs_scratch_files_and_other_variables_discard_nothing(computed):
 def test_the_store_holds_no_variables_value():
     os.environ["GAIN"] = "1.00000123"
     last_gain(lambda: os.environ["GAIN"])
-    assert [*json.loads(lt.load_runs("runs")[0].inputs)] == ["variable GAIN"]
+    ((kind, name, _),) = json.loads(lt.load_runs("runs")[0].inputs)
+    assert (kind, name) == ("variable", "GAIN")
     assert not any(b"00000123" in path.read_bytes() for path in Path("runs").iterdir())
 
 

@@ -28,7 +28,7 @@ import torch
 LIBRARIES = {
     *sys.stdlib_module_names,
     *("joblib", "llvmlite", "matplotlib", "numba", "numpy", "pandas", "scipy", "sklearn"),
-    *("torch", "torchvision", "tqdm", "typing_extensions", "xarray"),
+    *("torch", "torchvision", "tqdm", "transformers", "typing_extensions", "xarray"),
 } - {"__main__"}
 # The parts of lintrans that every run's numbers rest on. They count by their source.
 ENGINE = (

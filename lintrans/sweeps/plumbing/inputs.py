@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import json
 import os
 import re
 import sys
@@ -11,18 +12,25 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import takewhile
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from lintrans.sweeps.plumbing.fingerprint import library_version
 
-Inputs = dict[str, str]  # from "file config.json", say, to a digest of what was found there
+
+class Source(NamedTuple):
+    kind: str  # one of READERS
+    name: str
+
+
+Inputs = dict[Source, str]  # a digest of what was found there
+UNKNOWN = ""  # a digest that matches no other
 EVENTS = {"open": "file", "sqlite3.connect": "file", "os.listdir": "folder", "os.scandir": "folder"}
 # What these read, for imports, tracebacks and compiling, shapes no result.
-HOUSEKEEPERS = re.compile(r"importlib._bootstrap|linecache|numba|torch._(inductor|dynamo.convert)")
-NOT_FILES = ("/dev/", "/proc/", "/sys/")
+HOUSEKEEPERS = re.compile(r"importlib.(_b|meta)|linecache|numba\b|torch._(inductor|dynamo.convert)")
+NOT_INPUTS = ("/proc/", "/sys/", str(Path(__file__).parents[2]) + os.sep)
 LARGE_FILE = 2**20  # bytes; these are hashed again only if their size or times change
-UNKNOWN = ""  # a state that matches no other
 _found: ContextVar[Inputs | None] = ContextVar("found", default=None)
 
 
@@ -35,7 +43,7 @@ _hash_large_file = cache(_hash_file)
 
 
 def _contents(path: str) -> str | None:
-    if not os.path.isfile(path):  # reading a pipe would empty it
+    if not os.path.isfile(path):  # reading a pipe or a device would empty it, or never end
         return None
     status = os.stat(path)
     hash_file = _hash_large_file if status.st_size > LARGE_FILE else _hash_file
@@ -50,14 +58,21 @@ READERS: dict[str, Callable[[str], object]] = {
 }
 
 
-def state_of(source: str) -> str:
+def state_of(source: Source) -> str:
     """Only a digest, since a variable may hold a secret."""
-    kind, _, name = source.partition(" ")
     try:
-        found = READERS[kind](name)
+        found = READERS[source.kind](source.name)
     except (OSError, ValueError):
         found = None
-    return hashlib.sha256(ascii((source, found)).encode()).hexdigest()[:16]
+    return hashlib.sha256(ascii((*source, found)).encode()).hexdigest()[:16]
+
+
+def to_json(inputs: Inputs) -> str:
+    return json.dumps([(*source, state) for source, state in inputs.items()])
+
+
+def from_json(text: str) -> Inputs:
+    return {Source(kind, name): state for kind, name, state in json.loads(text)}
 
 
 def _is_for_the_user() -> bool:
@@ -75,10 +90,8 @@ def _note(kind: str, name: object, is_overwritten: bool = False) -> None:
         return
     token = _found.set(None)  # what is read here is no input
     try:
-        text = os.fsdecode(name)
-        source = f"{kind} {text}"
-        is_system = text.startswith(NOT_FILES) and not text.startswith("/dev/shm/")
-        if source not in found and not is_system and _is_for_the_user():
+        source = Source(kind, os.fsdecode(name))
+        if source not in found and not source.name.startswith(NOT_INPUTS) and _is_for_the_user():
             found[source] = UNKNOWN if is_overwritten else state_of(source)
     finally:
         _found.reset(token)
@@ -91,11 +104,10 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             _note(EVENTS[event], "." if arguments[0] is None else arguments[0], is_overwritten)
 
 
-def _was_scratch(source: str, state: str) -> bool:
+def _was_scratch(source: Source, state: str) -> bool:
     """Whether the code wrote it before reading it, or has removed it since."""
-    kind, _, name = source.partition(" ")
-    is_gone = kind != "variable" and not os.path.exists(name) and state_of(source) != state
-    return state == UNKNOWN or is_gone
+    is_absent = source.kind != "variable" and not os.path.exists(source.name)
+    return state == UNKNOWN or (is_absent and state_of(source) != state)
 
 
 @cache

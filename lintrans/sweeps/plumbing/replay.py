@@ -6,7 +6,6 @@ and measure that one call stored. The same code made them, so they stand or fall
 interrupt may have left another call's runs as they were.
 """
 
-import json
 import platform
 import uuid
 import warnings
@@ -21,7 +20,7 @@ import xarray as xr
 from llvmlite import binding
 
 from lintrans.sweeps.plumbing.identity import Identities
-from lintrans.sweeps.plumbing.inputs import UNKNOWN, Inputs, state_of, watching
+from lintrans.sweeps.plumbing.inputs import UNKNOWN, Inputs, from_json, state_of, to_json, watching
 from lintrans.sweeps.plumbing.jobs import HISTORY, Failure, Job, Outcome, Task, run_group
 from lintrans.sweeps.plumbing.store import versions
 from lintrans.sweeps.plumbing.workers import Workers
@@ -29,6 +28,7 @@ from lintrans.sweeps.plumbing.workers import Workers
 # Another processor rounds differently, and training is chaotic, so only the opening can agree.
 OPENING_STEPS, OPENING_TOLERANCE = 20, 1e-3
 WORTH_WORKERS = 10  # CPU seconds; less is done before they would have started
+CHANGED = "may rest on the {} {}, which has changed"
 NO_REPLAY = "do not replay: the code or its data has changed, or the seed does not fix its numbers"
 
 
@@ -51,13 +51,14 @@ def with_evidence(task: Task, jobs: list[Job]) -> tuple[list[Outcome], float]:
     """What `task` gives, each run saying where it was made and what was read for it."""
     with watching() as inputs:
         outcomes, seconds = task(jobs)
-    evidence = {"machine": _machine(), "inputs": json.dumps(inputs)}
+    evidence = {"machine": _machine(), "inputs": to_json(inputs)}
     return [o if isinstance(o, Failure) else o.assign_attrs(evidence) for o in outcomes], seconds
 
 
-def _agree(again: xr.Dataset, stored: xr.Dataset) -> bool:
-    is_on_cpu = json.loads(stored.attrs["settings"])["device"] == "cpu"
-    if is_on_cpu and again.attrs["machine"] == stored.attrs["machine"]:
+def _agree(job: Job, again: Outcome, stored: xr.Dataset) -> bool:
+    if isinstance(again, Failure):
+        return False
+    if job.recipe.device == "cpu" and again.attrs["machine"] == stored.attrs["machine"]:
         return again.equals(stored)
     new, old = ([r[name][:OPENING_STEPS] for name in HISTORY] for r in (again, stored))
     return np.allclose(new, old, OPENING_TOLERANCE, atol=0, equal_nan=True)
@@ -82,8 +83,8 @@ class Replay:
             self._inputs[source] = state if self._inputs.get(source, state) == state else UNKNOWN
 
     def signed(self, run: xr.Dataset) -> xr.Dataset:
-        self.note(json.loads(run.attrs["inputs"]))
-        return run.assign_attrs(call=self._call, inputs=json.dumps(self._inputs))
+        self.note(from_json(run.attrs["inputs"]))
+        return run.assign_attrs(call=self._call, inputs=to_json(self._inputs))
 
     def confirmed(self, jobs: list[Job], stored: dict[int, xr.Dataset]) -> dict[int, xr.Dataset]:
         """Those of the stored runs, by position in `jobs`, that can be used."""
@@ -93,9 +94,9 @@ class Replay:
         for index, lot in lot_of.items():
             if lot.call != self._call:
                 lots[lot][index] = stored[index]
-                for source, state in json.loads(stored[index].attrs["inputs"]).items():
+                for source, state in from_json(stored[index].attrs["inputs"]).items():
                     if state_now(source) != state:
-                        self._reject(lot, f"may rest on the {source}, which has changed")
+                        self._reject(lot, CHANGED.format(*source))
 
         picked = {i: jobs[i] for lot, runs in lots.items() for i in self._pick(lot, jobs, runs)}
         is_long = sum(stored[index].attrs["cpu_seconds"] for index in picked) > WORTH_WORKERS
@@ -103,7 +104,9 @@ class Replay:
         with closing(workers.run(partial(with_evidence, run_group), picked)) as finished:
             for outcomes, _ in finished:
                 for index, again in outcomes.items():
-                    if isinstance(again, Failure) or not _agree(self.signed(again), stored[index]):
+                    if isinstance(again, xr.Dataset):
+                        self.note(from_json(again.attrs["inputs"]))
+                    if not _agree(jobs[index], again, stored[index]):
                         self._reject(lot_of[index], NO_REPLAY)
         return {index: run for index, run in stored.items() if lot_of[index] not in self._stale}
 

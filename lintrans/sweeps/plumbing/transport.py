@@ -11,7 +11,7 @@ import site
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterable
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack
 from importlib.metadata import distributions
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -82,10 +82,11 @@ class Parcel(NamedTuple):
 
 
 class Surroundings(NamedTuple):
-    """The caller's, for workers on its machine, which outlive a change to either."""
+    """The caller's, for workers on its machine, which may have started before it changed them."""
 
     folder: str
     variables: dict[str, str]
+    import_path: list[str]
 
 
 def pack(task: Task, jobs: dict[int, Job], prints: Collection[Fingerprint]) -> bytes:
@@ -118,7 +119,8 @@ def run_packed(payload: bytes, surroundings: Surroundings | None) -> Finished:
         if surroundings:
             threads = {name: n for name, n in os.environ.items() if name.endswith("_THREADS")}
             undo.enter_context(patch.dict(os.environ, surroundings.variables | threads, clear=True))
-            undo.enter_context(chdir(surroundings.folder))
+            os.chdir(surroundings.folder)
+            sys.path[:] = surroundings.import_path
         before = dict(sys.modules)
         parcel: Parcel = torch.load(io.BytesIO(payload), weights_only=False)
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())

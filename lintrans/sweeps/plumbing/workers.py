@@ -5,6 +5,7 @@ apart each time, until a death can be the fault of one run alone.
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -48,7 +49,7 @@ def _lifeline() -> tuple[Connection, Connection]:
 def _on_joblib(count: int, is_local: bool, payloads: Payloads) -> Results:
     """Its workers stay warm from one sweep to the next, but one death ends them all."""
     start = {"initializer": _end_with, "initargs": _lifeline()[:1]} if is_local else {}
-    here = Surroundings(os.getcwd(), dict(os.environ)) if is_local else None
+    here = Surroundings(os.getcwd(), dict(os.environ), sys.path) if is_local else None
     parallel = joblib.Parallel(count, batch_size=1, return_as="generator_unordered", **start)
     with suppress(TerminatedWorkerError):
         yield from parallel(joblib.delayed(run_packed)(payload, here) for payload in payloads)

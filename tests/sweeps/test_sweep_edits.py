@@ -102,7 +102,7 @@ def test_the_packages_code_counts_and_its_prose_does_not(tmp_path, monkeypatch):
     monkeypatch.setattr(fingerprint, "__file__", str(stand_in))
     monkeypatch.setattr(fingerprint, "ENGINE", ["models"])
     source, digests = copy.read_text("utf-8"), []
-    for text in (source, source.replace(' """', ' """Reworded. ', 1), source + "LIMIT = 1\n"):
+    for text in (source, source.replace('"""', '"""Reworded. ', 1), source + "LIMIT = 1\n"):
         copy.write_text(text, "utf-8")
         digests.append(fingerprint.engine_digest.__wrapped__())
     assert digests[0] == digests[1] != digests[2]

@@ -32,17 +32,9 @@ LIBRARIES = {
 } - {"__main__"}
 # The parts of lintrans that every run's numbers rest on. They count by their source.
 ENGINE = (
-    *("_checks", "_copying", "_progress", "_random", "evaluation", "fused"),
-    *("_jit", "architecture", "draws", "transformer"),
-    *(
-        "gradients",
-        "models",
-        "optimizers",
-        "problems",
-        "prompts",
-        "sweeps.plumbing.jobs",
-        "training",
-    ),
+    *("_checks", "_copying", "_jit", "_progress", "_random", "architecture", "draws", "evaluation"),
+    *("fused", "gradients", "models", "optimizers", "problems", "prompts", "training"),
+    *("transformer", "sweeps.plumbing.isolation", "sweeps.plumbing.jobs"),
 )
 IMPORTERS = ("import_module", "__import__")
 BOOKKEEPING = {"_abc_impl", "_is_protocol", "_is_runtime_protocol"}

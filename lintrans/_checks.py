@@ -63,7 +63,7 @@ def choice(name: str, value: Any, options: Collection[Any]) -> None:
 def listed(name: str, values: Any) -> list[Any]:
     """A list, from any iterable but a string. One that never ends is refused."""
     if hasattr(values, "tolist"):
-        values = values.tolist()
+        values = (values[: LONGEST_LIST + 1] if getattr(values, "ndim", 0) else values).tolist()
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise TypeError(f"{name} must be a list, not {values!r}")
     items = list(itertools.islice(values, LONGEST_LIST + 1))
@@ -77,15 +77,15 @@ def distinct(name: str, values: Any) -> list[Any]:
     items = listed(name, values)
     if not items:
         raise ValueError(f"{name} is empty")
-    hashed: set[Any] = set()
-    for index, item in enumerate(items):
+    seen: set[Any] = set()
+    for item in items:
         try:
-            repeated = item in hashed
-            hashed.add(item)
-        except TypeError:  # it cannot be hashed
-            repeated = item in items[:index]
-        if repeated:
+            key = item, hash(item)
+        except TypeError:  # a list, say
+            key = repr(item), 0
+        if key in seen:
             raise ValueError(f"{name} holds {item!r} twice")
+        seen.add(key)
     return items
 
 

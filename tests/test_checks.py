@@ -74,6 +74,7 @@ def test_a_bad_problem_names_its_argument(arguments):
         {"snapshots": 5},
         {"snapshots": range(10**12)},
         {"snapshots": itertools.repeat(0)},
+        {"snapshots": np.broadcast_to(0, 10**11)},
         {"nonfinite": "ignore"},
         {"dtype": torch.float16},
         {"device": "gpu"},

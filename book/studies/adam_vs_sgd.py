@@ -3,6 +3,8 @@
 Both train on the paper's Settings 1 to 3, once at its learning rates and once at tuned ones.
 """
 
+from collections.abc import Callable
+
 import xarray as xr
 
 import lintrans as lt
@@ -12,7 +14,7 @@ from lintrans.studies import Claim, Evidence, Lab, Tables, above, gap, stack, wi
 
 CHAPTER = 3
 SETTINGS = (1, 2, 3)
-OPTIMIZERS = {"SGD": lt.sgd, "Adam": lt.adam}
+OPTIMIZERS: dict[str, Callable] = {"SGD": lt.sgd, "Adam": lt.adam}
 GRIDS = {
     "SGD": [0.003, 0.01, 0.03, 0.1, 0.3, 1.0],
     "Adam": [0.0003, 0.001, 0.003, 0.01, 0.03, 0.1],

@@ -4,6 +4,7 @@ Setting 1 is trained with 2, 4, 6 and 8 layers, at its own learning rates and at
 """
 
 import itertools
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -16,7 +17,7 @@ from lintrans.studies import Claim, Evidence, Lab, Tables, above, gap_by_seed, s
 
 CHAPTER = 8
 DEPTHS = (2, 4, 6, 8)
-OPTIMIZERS = {"SGD": lt.sgd, "Adam": lt.adam}
+OPTIMIZERS: dict[str, Callable] = {"SGD": lt.sgd, "Adam": lt.adam}
 PROBE_STEP = 1250
 
 

@@ -4,6 +4,7 @@ Covariates on a sphere are set against Gamma ones, and then comes a ladder of ta
 variance. The Gamma runs' losses are in the study `adam_vs_sgd`, so here they stop once measured.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -15,7 +16,7 @@ from lintrans.statistics import Interval, paired_ratio
 from lintrans.studies import Claim, Lab, Tables, above, gap_by_seed, speed_ups, stack, within
 
 CHAPTER = 7
-OPTIMIZERS = {"SGD": lt.sgd, "Adam": lt.adam}
+OPTIMIZERS: dict[str, Callable] = {"SGD": lt.sgd, "Adam": lt.adam}
 RATES = ("published", "tuned")
 PROBE_STEPS = [750, 1250]
 LADDER = {

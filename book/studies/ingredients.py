@@ -4,6 +4,7 @@ Setting 1 gets back one ingredient of a real Transformer at a time. The cheap va
 paper's scale, and the dear ones at batch 64 for 600 steps.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from lintrans.statistics import interval, paired_ratio
 from lintrans.studies import Claim, Evidence, Lab, Tables, above, gap, stack, within
 
 CHAPTER = 9
-OPTIMIZERS = {"SGD": lt.sgd, "Adam": lt.adam}
+OPTIMIZERS: dict[str, Callable] = {"SGD": lt.sgd, "Adam": lt.adam}
 # Each variant, with the middle rate of SGD's first grid and of Adam's.
 PAPER_SCALE = {
     "full weights": (lt.Regression(weights="full"), 0.08, 0.01),

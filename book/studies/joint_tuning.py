@@ -141,7 +141,7 @@ def joined(parts: list[xr.Dataset]) -> xr.Dataset:
 
 def run(lab: Lab) -> Tables:
     def search(label: str, case: str, names: list[str], **options: Any) -> lt.Comparison:
-        optimizers, spaces = ({n: table[n] for n in names} for table in (OPTIMIZERS, SPACES))
+        optimizers, spaces = {n: OPTIMIZERS[n] for n in names}, {n: SPACES[n] for n in names}
         options |= {"spaces": spaces, "trials": 20, "tuning_seeds": [1000, 1001]}
         return lab.compare(label, PROBLEMS[case], optimizers, **options)
 

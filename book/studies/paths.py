@@ -4,6 +4,7 @@ Noise, conditioning and smoothness are measured along the first 2000 steps in Se
 the published learning rates and at those that the study `adam_vs_sgd` tuned.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -19,7 +20,7 @@ from lintrans.training.run import keeping
 
 CHAPTER = 5
 SETTINGS = (1, 2, 3)
-OPTIMIZERS = {"SGD": lt.sgd, "Adam": lt.adam}
+OPTIMIZERS: dict[str, Callable] = {"SGD": lt.sgd, "Adam": lt.adam}
 RATES = ("published", "tuned")
 EVEN_STEPS = list(range(0, 2001, 40))
 NOISE = ["noise_median", "tail_ratio", "null_tail_ratio", "tail_excess", "kurtosis"]

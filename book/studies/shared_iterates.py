@@ -4,6 +4,7 @@ One optimizer trains for 500 steps, in Settings 1 to 3 at the published learning
 gradients, and the curvature is measured along the step that each would take.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,7 @@ from lintrans.studies import Claim, Lab, Tables, above, gap, stack
 
 CHAPTER = 6
 SETTINGS = (1, 2, 3)
-OPTIMIZERS = {"SGD": lt.sgd, "Adam": lt.adam}
+OPTIMIZERS: dict[str, Callable] = {"SGD": lt.sgd, "Adam": lt.adam}
 
 
 def shared_path(

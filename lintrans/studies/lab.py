@@ -75,7 +75,7 @@ class Lab:
         }
         return result
 
-    def save(self, tables: Tables, folder: Path) -> None:
+    def save(self, tables: Tables, folder: str | Path) -> None:
         """Write the tables and the record to ``folder``, in place of the study's earlier ones."""
         if not isinstance(tables, dict) or {type(table) for table in tables.values()} != {
             xr.Dataset
@@ -89,6 +89,7 @@ class Lab:
             "sizes": self.sizes,
             "experiments": self.experiments,
         }
+        folder = Path(folder)
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as staged:  # a table may be unwritable
             for name, table in tables.items():

@@ -57,12 +57,12 @@ def load(name: str, folder: str | Path = RESULTS) -> Tables:
 
 
 def all_claims() -> list[Claim]:
-    """The rows of the scorecard, as they were judged on the shipped results."""
+    """Every row of the scorecard, in its order."""
     return [Claim.from_dict(row) for row in json.loads(CLAIMS.read_bytes())]
 
 
 def claim(label: str) -> Claim:
-    """One of those rows, by the label that the scorecard gives it."""
+    """A row of the scorecard by its label, as it was judged on the shipped results."""
     rows = {row.label: row for row in all_claims()}
     _checks.choice("label", label, list(rows))
     return rows[label]

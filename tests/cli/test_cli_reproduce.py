@@ -115,7 +115,7 @@ def test_outside_a_clone_it_says_where_the_scripts_are(no_clone, capsys):
 
 def test_the_api_pages_study_runs_anywhere_and_judges_its_claim(no_clone, tmp_path, capsys):
     page = (ROOT / "book" / "api.md").read_text(encoding="utf-8")
-    example = re.search(r"### Writing a study.*?```python\n(.*?)```", page, re.DOTALL)[1]
+    example = re.search(r"## Writing a study.*?```python\n(.*?)```", page, re.DOTALL)[1]
     (tmp_path / "mine.py").write_text(
         example.replace("def run(lab):", "def run(lab):\n    lab.toy = True")
     )

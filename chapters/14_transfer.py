@@ -375,6 +375,7 @@ def unigram_loss(counts, targets):
 
 # %% tags=["solution"]
 def unigram_loss(counts, targets):
+    """counts: (vocabulary,) integers. targets: word numbers, any shape."""
     probabilities = (counts + 1) / (counts + 1).sum()
     return -probabilities[targets].log().mean()
 
@@ -413,6 +414,7 @@ def sign_drift(gradients):
 
 # %% tags=["solution"]
 def sign_drift(gradients):
+    """gradients: (batches, weights). Returns (weights,)."""
     return gradients.sign().mean(0)
 
 

@@ -90,8 +90,8 @@ def test_a_lab_makes_the_users_own_call_and_records_it(tmp_path):
 def test_saving_replaces_a_studys_tables_only_once_all_are_written(tmp_path):
     squares = xr.Dataset({"square": ("n", np.arange(3) ** 2.0)})
     studies.Lab().save({"old": squares}, tmp_path / "mine")
-    for wrong in (squares, {"old": -squares, "bad": xr.Dataset({"x": object()})}):
-        with pytest.raises((TypeError, ValueError)):
+    for wrong in (squares, {"old": -squares, "no/such/folder": squares}):
+        with pytest.raises((TypeError, OSError)):
             studies.Lab().save(wrong, tmp_path / "mine")
         assert studies.load("mine", tmp_path)["old"].equals(squares)
     studies.Lab().save({"new": squares}, tmp_path / "mine")

@@ -1,11 +1,13 @@
 """Copies of a model that behave as the original does, and share no weights with it."""
 
 import copy
+import operator
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from types import CellType, FunctionType, MethodType
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -17,9 +19,14 @@ class _Detaching(TorchFunctionMode):
     """`deepcopy` refuses a tensor inside a graph, such as an activation that a layer has kept."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
-            return args[0].detach().clone()
-        return func(*args, **(kwargs or {}))
+        if func is not Tensor.__deepcopy__ or args[0].is_leaf:
+            return func(*args, **(kwargs or {}))
+        tensor, copies = args
+        if not isinstance(tensor._base, nn.Parameter):
+            return tensor.detach().clone()
+        with torch.enable_grad():  # a view of a weight, such as a tied transpose
+            layout = tensor.shape, tensor.stride(), tensor.storage_offset()
+            return copy.deepcopy(tensor._base, copies).as_strided(*layout)
 
 
 def _rebound(value: Any, copies: Copies) -> Any:
@@ -28,9 +35,16 @@ def _rebound(value: Any, copies: Copies) -> Any:
         return copies[id(value)]
     if isinstance(value, MethodType) and id(value.__self__) in copies:
         return MethodType(value.__func__, copies[id(value.__self__)])
-    if not isinstance(value, FunctionType):
+    if type(value) not in (FunctionType, list, tuple, dict):
         return value
     copies[id(value)] = value  # it may refer to itself
+    if not isinstance(value, FunctionType):
+        items = list(value.values() if type(value) is dict else value)
+        new = [_rebound(item, copies) for item in items]
+        if any(map(operator.is_not, new, items)):
+            pairs = zip(value, new, strict=True)
+            copies[id(value)] = dict(pairs) if type(value) is dict else type(value)(new)
+        return copies[id(value)]
     cells = list(value.__closure__ or ())
     for index, cell in enumerate(cells):
         with suppress(ValueError):  # not yet filled
@@ -51,6 +65,10 @@ def _uncopyable(values: Iterable[Any], parts: Copies) -> Iterator[Any]:
     for value in values:
         if type(value) in (dict, list, tuple):
             yield from _uncopyable(value.values() if type(value) is dict else value, parts)
+        elif id(value) not in parts and parts.keys() & map(
+            id, getattr(value, "__dict__", {}).values()
+        ):
+            yield from _uncopyable(vars(value).values(), parts)  # it holds a layer, so it is copied
         else:
             try:
                 copy.deepcopy(value, parts.copy())
@@ -69,22 +87,28 @@ def _deep_copy(model: Model, copies: Copies) -> Model:
     return twin
 
 
+def _tables(model: nn.Module) -> Iterator[dict[Any, Any]]:
+    """Where a model keeps functions: among its modules' attributes and hooks."""
+    for module in model.modules():
+        hooks = [table for name, table in vars(module).items() if name.endswith("_hooks")]
+        yield from (vars(module), *(table for table in hooks if isinstance(table, dict)))
+
+
 def copy_model(model: Model) -> Model:
-    """What cannot be copied, such as a lock or an open file, stays the original's."""
+    """A lock or an open file stays the original's. So does a hook's owner outside the model."""
     parts = {id(part): part for part in (*model.modules(), *model.parameters(), *model.buffers())}
+    methods = {id(v): v for t in _tables(model) for v in t.values() if isinstance(v, MethodType)}
     with _Detaching():
         try:
-            twin = _deep_copy(model, copies := {})
+            twin = _deep_copy(model, copies := methods.copy())
         except Exception:
-            shared = _uncopyable(map(vars, parts.values()), parts)
-            twin = _deep_copy(model, copies := {id(value): value for value in shared})
-    copies = {key: copies[key] for key in parts if key in copies}
-    for module in twin.modules():
-        hooks = [table for name, table in vars(module).items() if name.endswith("_hooks")]
-        for table in (vars(module), *(table for table in hooks if isinstance(table, dict))):
-            for name, value in table.items():
-                if isinstance(value, FunctionType):
-                    table[name] = _rebound(value, copies)
+            shared = _uncopyable(map(vars, parts.values()), parts | methods)
+            twin = _deep_copy(model, copies := methods | {id(value): value for value in shared})
+    kept = {key: copies.pop(key) for key in methods}  # `_rebound` has the last word on these
+    for table in _tables(twin):
+        for name, value in table.items():
+            if isinstance(value, FunctionType) or id(value) in kept:
+                table[name] = _rebound(value, copies)
     for old, new in zip(model.parameters(), twin.parameters(), strict=True):
         if not new.is_leaf:  # as TorchScript's own copy leaves it
             new.detach_().requires_grad_(old.requires_grad)

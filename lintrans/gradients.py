@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import Node
 
 from lintrans.fused import choice
 from lintrans.fused.kernel import FusedLoss
@@ -47,6 +48,22 @@ def checked_loss(problem: Problem, model: nn.Module, batch: Any) -> Tensor:
     if not isinstance(loss, Tensor) or loss.numel() != 1 or not loss.requires_grad:
         raise TypeError("problem.loss must return a scalar tensor that depends on the weights")
     return loss
+
+
+def graph_nodes(tensors: list[Tensor]) -> set[Node]:
+    """Every step of the backward pass from `tensors`."""
+    seen = set()
+    waiting = [tensor.grad_fn for tensor in tensors]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting.extend(following for following, _ in node.next_functions)
+    return seen
+
+
+def weights_reached(loss: Tensor) -> set[int]:
+    """The ids of the tensors to which `loss.backward()` would give a gradient."""
+    return {id(node.variable) for node in graph_nodes([loss]) if hasattr(node, "variable")}
 
 
 def gradient_function(

@@ -112,6 +112,8 @@ class SharedAdam(_Dense):
                 "share", options["share"], ("model", "matrix", "row", "column", "weight")
             )
         super().add_param_group(param_group)
+        if any(p.is_complex() for p in param_group["params"]):
+            raise TypeError("SharedAdam takes no complex weights: use torch.view_as_real")
 
     def _labels(self, p: Tensor, share: Callable[[Tensor], Tensor]) -> Tensor:
         """Numbered from 0, and flat. Not in `state`, which loading would cast to floats."""
@@ -143,11 +145,11 @@ class SharedAdam(_Dense):
             (first, second), share, state = group["betas"], group["share"], self.state[p]
             square = overall if share == "model" else self._set_means(p, gradient.square(), share)
             if not state:
-                zeros = torch.zeros_like(square, dtype=p.dtype)
+                zeros = p.new_zeros(square.shape)
                 state.update(step=0, mean=torch.zeros_like(p), square=zeros)
             state["step"] += 1
             mean = state["mean"].lerp_(gradient, 1 - first) / (1 - first ** state["step"])
-            square = state["square"].lerp_(square, 1 - second) / (1 - second ** state["step"])
+            square = state["square"].lerp_(square.to(p), 1 - second) / (1 - second ** state["step"])
             p.sub_(mean / (square.sqrt() + group["eps"]), alpha=group["lr"])
 
 

@@ -33,8 +33,8 @@ class Problem(Protocol):
       the mean loss, where it would give ratios;
     - ``check_size(name, size)``, which refuses a batch that is too large, and ``chunk_size``, the
       number of examples that :func:`evaluate` takes at a time;
-    - ``architecture``, an :class:`Architecture`. Training refuses a :class:`Transformer` that has
-      left one of its switches at the default.
+    - ``architecture``, an :class:`Architecture`. Training refuses a :class:`Transformer` that
+      lacks one of the switches that it sets.
     """
 
     def init(self, generator: torch.Generator, /) -> nn.Module:
@@ -64,8 +64,12 @@ def check_model(problem: Problem, model: nn.Module) -> None:
     built = [part.architecture for part in model.modules() if isinstance(part, Transformer)]
     if not (isinstance(asked, Architecture) and built):
         return
-    heeded = {"dim"}.union(*(architecture.departures() for architecture in built))
-    if lost := [f"{name}={v!r}" for name, v in asked.departures().items() if name not in heeded]:
+    lost = [
+        f"{name}={value!r}"
+        for name, value in asked.departures().items()
+        if name != "dim" and value not in (getattr(architecture, name) for architecture in built)
+    ]
+    if lost:
         raise ValueError(
             f"{type(problem).__name__}.init built a model without {', '.join(lost)}: "
             "give the model architecture=self.architecture"
@@ -185,9 +189,10 @@ class Regression:
         tokens = self.prompt_distribution.context + 1
         if self.architecture.is_linear:
             return 4 * size * (size + 2 * (size if wishart and not as_tokens else tokens))
+        each = (3 + 12 * self.block_mlp + 2 * self.layer_norm) * size
         if self.attention != "linear" or self.causal:
-            return 4 * self.layers * tokens * (3 * size + 2 * self.heads * tokens)
-        return 4 * tokens * (3 * size * self.layers + 2 * (self.mlp or 0))
+            return 4 * self.layers * tokens * (each + 2 * self.heads * tokens)
+        return 4 * tokens * (each * self.layers + 2 * (self.mlp or 0))
 
     @property
     def chunk_size(self) -> int:

@@ -2,7 +2,6 @@
 
 import ast
 import graphlib
-import os
 import re
 
 import pytest
@@ -50,7 +49,7 @@ def cycle(trees):
     for importer in trees:
         for module, _ in imports(importer, trees):
             paths = importer.split("."), module.split(".")
-            depth = len(os.path.commonprefix(paths)) + 1
+            depth = 1 + [a == b for a, b in zip(*paths, strict=False)].index(False)
             graph.add(*(".".join(path[:depth]) for path in paths))
     try:
         graph.prepare()

@@ -159,7 +159,7 @@ def test_the_papers_model_takes_one_description_of_itself():
 def test_an_init_cannot_ignore_the_architecture(asked, wrap):
     class Deaf(lt.Regression):
         def init(self, generator):
-            return wrap(lt.LinearTransformer(generator=generator))
+            return wrap(lt.LinearTransformer(2, generator=generator))
 
     assert lt.train(Deaf(), lt.adam, 0.01, **SHORT).diverged_at is None
     with pytest.raises(ValueError, match=f"without {next(iter(asked))}=.*self.architecture"):

@@ -25,7 +25,10 @@ def _repeated_tokens(ids: np.ndarray, held: np.ndarray) -> np.ndarray:
 
 def fresh_windows(passages: np.ndarray, held: np.ndarray, length: int) -> np.ndarray:
     """For each `held` passage and each start in it, whether the window of `length` is new."""
-    repeated = _repeated_tokens(passages.ravel(), held.repeat(passages.shape[1]))
+    ids, repeated = passages.ravel(), np.zeros(passages.size, bool)
+    recurs = np.bincount(ids)[ids] > 1  # a line's number or a time stamp must not hide a copy
+    if recurs.any():
+        repeated[recurs] = _repeated_tokens(ids[recurs], held.repeat(passages.shape[1])[recurs])
     so_far = np.pad(repeated.reshape(passages.shape)[held], [(0, 0), (1, 0)]).cumsum(axis=1)
     return so_far[:, length:] - so_far[:, :-length] <= MOST_REPEATED * length
 

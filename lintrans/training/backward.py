@@ -10,13 +10,28 @@ from torch import Tensor, nn
 
 from lintrans._copying import copy_model
 from lintrans.fused.kernel import FusedLoss
-from lintrans.gradients import checked_loss, flatten, trainable
+from lintrans.gradients import checked_loss, flatten, trainable, weights_reached
 from lintrans.problems import Problem
 from lintrans.training.recipe import Recipe
 
 
 class NonFinite(ArithmeticError):
     """A loss, gradient or update was NaN or infinite. The weights are as before the step."""
+
+
+class Originals:
+    """The weights of a checkpoint whose copy is trained. Nothing may go on using them."""
+
+    def __init__(self, checkpoint: nn.Module) -> None:
+        self.weights = dict(checkpoint.named_parameters())
+
+    def check(self, user: str, used: set[int]) -> None:
+        for name in (name for name, weight in self.weights.items() if id(weight) in used):
+            raise ValueError(
+                f"{user} uses the original of the weight {name}, though a copy is trained, since "
+                "init holds on to its model. Use only the model or weights that are passed in, "
+                "or have init build a new model"
+            )
 
 
 def norm_of(vector: Any) -> float:
@@ -48,7 +63,10 @@ def clipped(gradient: np.ndarray, norm: float, recipe: Recipe) -> np.ndarray:
 class ByAutograd:
     """`zero_grad`, `backward` and a clip. Missing gradients stay None, and sparse ones sparse."""
 
-    def __init__(self, problem: Problem, model: nn.Module, recipe: Recipe) -> None:
+    def __init__(
+        self, problem: Problem, model: nn.Module, recipe: Recipe, originals: Originals
+    ) -> None:
+        self.originals, self._is_first = originals, True
         self.problem, self.model, self.recipe = problem, model, recipe
         self.parameters = trainable(model)
         self._all = list(model.parameters())  # one that is frozen now may be thawed later
@@ -65,6 +83,9 @@ class ByAutograd:
             parameter.grad = None
         with torch.enable_grad():
             loss = checked_loss(self.problem, self.model, batch)
+            if self._is_first and self.originals.weights:
+                self.originals.check("the loss", weights_reached(loss))
+            self._is_first = False
             if self.recipe.create_graph:
                 with warnings.catch_warnings():  # of a cycle, which the next step breaks
                     warnings.filterwarnings("ignore", r"Using backward\(\) with create_graph")
@@ -109,10 +130,8 @@ class ByAutograd:
             parameter.grad = gradient
 
     def is_finite_at(self, batch: Any, weights: Tensor) -> bool:
-        """Leaves buffers as they were."""
-        has_buffers = next(self.model.buffers(), None) is not None
-        model = copy_model(self.model) if has_buffers else self.model
-        return math.isfinite(checked_loss(self.problem, model, batch).item())
+        """On a copy, since a forward pass may change a model."""
+        return math.isfinite(checked_loss(self.problem, copy_model(self.model), batch).item())
 
 
 class ByKernel:
@@ -122,6 +141,14 @@ class ByKernel:
         self.kernel, self.recipe, self.parameters = FusedLoss(model), recipe, trainable(model)
         self._shape = (-1, *self.parameters[0].shape)
         self._addresses: list[int] = []
+        self._trains = [(weight, weight.requires_grad) for weight in model.parameters()]
+
+    def still_holds(self) -> bool:
+        """False once a weight has been frozen, thawed or hooked, which the kernel would miss."""
+        return not any(
+            p.requires_grad != trains or p._backward_hooks or p._post_accumulate_grad_hooks
+            for p, trains in self._trains
+        )
 
     def weights(self) -> np.ndarray:
         addresses = [parameter.data_ptr() for parameter in self.parameters]

@@ -21,6 +21,13 @@ _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
+class _Weights(list[Tensor]):
+    """A list that `next` can take from, as it can from `model.parameters()`."""
+
+    def __next__(self) -> Tensor:
+        return self.pop(0)
+
+
 def _parameters_of(function: Any) -> Mapping[str, Parameter]:
     try:
         return inspect.signature(function).parameters
@@ -83,7 +90,7 @@ def _took_a_weight_for_a_group(error: Exception) -> bool:
 
 def build_optimizer(factory: OptimizerFactory, model: nn.Module, lr: float) -> Any:
     try:
-        optimizer = _construct(factory, model, list(model.parameters()), lr)
+        optimizer = _construct(factory, model, _Weights(model.parameters()), lr)
     except Exception as error:
         if not _took_a_weight_for_a_group(error):
             raise
@@ -151,6 +158,8 @@ class StepCall:
                 if self.is_first:
                     raise WantsClosure from error
                 error.add_note(f"If step needs its {self.withheld[0].name}, give that no default.")
+            for name in {parameter.name for parameter in self.takes} - {"closure", "loss"}:
+                error.add_note(f"step requires {name}, so it was given a closure there.")
             raise
         self.is_first = False
 
@@ -158,7 +167,8 @@ class StepCall:
 def check_schedulable(optimizer: Any) -> None:
     if any(group.get("lr") is None for group in optimizer.param_groups):
         raise TypeError('a schedule needs an optimizer that keeps "lr" in each of its param_groups')
-    if hasattr(optimizer.step, "_wrapped_by_lr_sched"):  # most overwrite the rate that ours scales
+    steps = (getattr(part, "step", None) for part in (optimizer, *vars(optimizer).values()))
+    if any(hasattr(step, "_wrapped_by_lr_sched") for step in steps):  # it would overwrite ours
         raise ValueError("schedule must be None for an optimizer that has a scheduler attached")
 
 

@@ -16,7 +16,7 @@ from lintrans._random import isolated, stream
 from lintrans.gradients import trainable
 from lintrans.optimizers import OptimizerFactory
 from lintrans.problems import Problem, bulk_sampler, check_model, check_problem, sampler
-from lintrans.training.backward import NonFinite
+from lintrans.training.backward import NonFinite, Originals
 from lintrans.training.batches import chunks_of_batches, on_use
 from lintrans.training.calling import WantsClosure
 from lintrans.training.recipe import Recipe
@@ -46,6 +46,12 @@ def _memory(model: nn.Module) -> set[int]:
 
 def initial_model(problem: Problem, seed: int, recipe: Recipe) -> nn.Module:
     """The model in the modes that `init` gave it, with weights that no one else holds."""
+    return _model_and_originals(problem, seed, recipe)[0]
+
+
+def _model_and_originals(
+    problem: Problem, seed: int, recipe: Recipe
+) -> tuple[nn.Module, Originals]:
 
     def build() -> nn.Module:
         with isolated(seed, "init"):
@@ -59,9 +65,9 @@ def initial_model(problem: Problem, seed: int, recipe: Recipe) -> nn.Module:
     # Whatever two calls have in common outlives the run: a checkpoint, say.
     other, model = build(), build()
     check_model(problem, model)
-    if _memory(other) & _memory(model):
-        model = copy_model(model)
-    return model.to(recipe.device, recipe.dtype)
+    if not _memory(other) & _memory(model):
+        return model.to(recipe.device, recipe.dtype), Originals(nn.Module())
+    return copy_model(model).to(recipe.device, recipe.dtype), Originals(model)
 
 
 class Trainer:
@@ -89,9 +95,10 @@ class Trainer:
     def _build(
         self, problem: Problem, factory: OptimizerFactory, lr: float, seed: int, give_closure: bool
     ) -> None:
-        self.model = initial_model(problem, seed, self.recipe)
+        self.model, originals = _model_and_originals(problem, seed, self.recipe)
         with isolated(seed, "optimizer"):
-            self.stepper = make_stepper(problem, self.model, factory, lr, self.recipe, give_closure)
+            arguments = problem, self.model, factory, lr, self.recipe
+            self.stepper = make_stepper(*arguments, give_closure, originals)
 
     def _step(self, batch: Any, rate_factor: float) -> None:
         with suppress(WantsClosure):
@@ -144,8 +151,9 @@ class Trainer:
             self.states[self.done] = state
         self.model.load_state_dict(state)
         self.model.zero_grad()
-        if self.diverged_at is not None and np.isnan(self.loss[self.done - 1]):
-            self.loss[self.done - 1] = np.inf  # a mean would leave NaN out
+        # A mean would leave NaN out.
+        for values in (self.loss, self.norm) if self.diverged_at is not None else ():
+            np.nan_to_num(values[self.done - 1 : self.done], False, np.inf, np.inf, -np.inf)
         records = {"loss": self.loss, "grad_norm": self.norm, "skipped": self.skipped}
         history = xr.Dataset(
             {name: ("step", values[: self.done]) for name, values in records.items()},

@@ -20,7 +20,7 @@ from lintrans.gradients import assign, flatten, trainable
 from lintrans.optimizers import OptimizerFactory
 from lintrans.problems import Problem
 from lintrans.training import calling
-from lintrans.training.backward import ByAutograd, ByKernel, NonFinite, clipped, norm_of
+from lintrans.training.backward import ByAutograd, ByKernel, NonFinite, Originals, clipped, norm_of
 from lintrans.training.recipe import Recipe
 
 
@@ -59,9 +59,14 @@ class TorchStepper(Stepper):
         lr: float,
         recipe: Recipe,
         give_closure: bool,
+        originals: Originals,
     ) -> None:
         self.model, self.recipe = model, recipe
         self.optimizer = calling.build_optimizer(factory, model, lr)
+        groups = self.optimizer.param_groups
+        originals.check(
+            "the optimizer", {id(p) for group in groups for p in group.get("params", ())}
+        )
         if recipe.schedule is not None:
             calling.check_schedulable(self.optimizer)
         self.has_modes = all(hasattr(self.optimizer, mode) for mode in ("train", "eval"))
@@ -69,11 +74,8 @@ class TorchStepper(Stepper):
             self.optimizer.train()
         # Only now, since an optimizer may have put hooks on the model.
         self.plan = choice.choose(problem, model, recipe.shortcuts, recipe.create_graph)
-        self.backward: ByKernel | ByAutograd = (
-            ByKernel(model, recipe)
-            if self.plan.form == "kernel"
-            else ByAutograd(problem, model, recipe)
-        )
+        self.autograd = ByAutograd(problem, model, recipe, originals)
+        self.backward = ByKernel(model, recipe) if self.plan.form == "kernel" else self.autograd
         self.call = calling.StepCall(self.optimizer, give_closure)
         self.parameters = self.backward.parameters
         self.buffers = [
@@ -84,6 +86,9 @@ class TorchStepper(Stepper):
         self.current: Any = self.backward.weights()  # an array or a tensor, as it prefers
 
     def step(self, batch: Any, rate_factor: float) -> None:
+        if isinstance(self.backward, ByKernel) and not self.backward.still_holds():
+            self.backward, self.plan = self.autograd, choice.Plan("gram")
+            self.current = self.backward.weights()
         buffers = [copy.deepcopy(getattr(*place).detach()) for place in self.buffers]
         try:
             if rate_factor == 1:
@@ -193,8 +198,9 @@ def make_stepper(
     lr: float,
     recipe: Recipe,
     give_closure: bool,
+    originals: Originals,
 ) -> Stepper:
     plan = choice.choose(problem, model, recipe.shortcuts, recipe.create_graph)
     if plan.form == "kernel" and (twin := numpy_twin(factory)):
         return FlatStepper(model, twin, lr, recipe, plan)
-    return TorchStepper(problem, model, factory, lr, recipe, give_closure)
+    return TorchStepper(problem, model, factory, lr, recipe, give_closure, originals)

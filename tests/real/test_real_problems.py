@@ -60,10 +60,12 @@ def test_held_out_text_leaves_out_what_training_holds_too():
     assert len(scored.unique(dim=0)) > 500
 
 
-@pytest.mark.parametrize("line", [8, 30, 5000])
+@pytest.mark.parametrize("line", [7, 8, 30, 5000])
 def test_text_that_only_repeats_itself_trains_but_is_not_scored(line):
     lines = np.array(random_words(line * (5000 // line))).reshape(-1, line)
     shuffled = np.random.default_rng(0).permutation(np.tile(lines, (3, 1)))
+    if line == 7:  # in order, but numbered
+        shuffled = np.column_stack([np.arange(3 * len(lines)), np.tile(lines, (3, 1))])
     problem = real.LanguageModel(" ".join(shuffled.ravel()))
     model = lt.train(problem, lt.adam, 0.01, steps=1, batch_size=2).model
     with pytest.raises(ValueError, match="held-out examples repeat the training data"):

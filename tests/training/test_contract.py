@@ -4,6 +4,7 @@ import queue
 import threading
 import warnings
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -239,11 +240,37 @@ def hold_resources(model):
     model[0].extras = {"items": (x for x in ()), "calls": torch.zeros(())}
 
 
+def tie_a_view(model):
+    del model[2].weight
+    model[2].weight = model[0].weight[None, :, 1]
+
+
+def close_over_layers(model):
+    layers = {"all": list(model)}
+    model.forward = lambda x: layers["all"][2](layers["all"][0](x).sin())
+
+
+def lend_a_layer(model):
+    model.helper = SimpleNamespace(lock=threading.Lock(), layer=model[0])
+    model.register_forward_hook(lambda model, x, y: y + model.helper.layer(*x)[:, :1])
+
+
 def negate_gradient(model):
     model[0].weight.register_post_accumulate_grad_hook(lambda w: setattr(w, "grad", -w.grad))
 
 
-@pytest.mark.parametrize("edit", [mark, share_memory, hold_resources, negate_gradient])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        mark,
+        share_memory,
+        hold_resources,
+        negate_gradient,
+        tie_a_view,
+        close_over_layers,
+        lend_a_layer,
+    ],
+)
 def test_a_checkpoint_trains_as_it_would_itself(edit):
     def make(params, lr):
         return torch.optim.SGD([p for p in params if not hasattr(p, "frozen")], lr)
@@ -256,6 +283,62 @@ def test_a_checkpoint_trains_as_it_would_itself(edit):
     assert_same(run, *plain_loop(fresh, lambda model: make(model.parameters(), LR)))
     assert lt.evaluate(problem, run.model_at(STEPS), 50) == lt.evaluate(problem, run.model, 50)
     assert torch.equal(checkpoint[0].weight, before)
+
+
+def test_code_that_reaches_past_a_checkpoints_copy_is_refused():
+    problem, before = Network(), CHECKPOINT[0].weight.clone()
+    problem.init = lambda generator: CHECKPOINT
+    with pytest.raises(ValueError, match=r"optimizer uses the original of the weight 0\.weight"):
+        lt.train(problem, lambda _, lr: lt.sgd(CHECKPOINT.parameters(), lr), LR, **SHORT)
+    problem.loss = lambda model, x: model(x).mean() + CHECKPOINT[2].bias.sum()
+    with pytest.raises(ValueError, match=r"loss uses the original of the weight 2\.bias"):
+        lt.train(problem, lt.sgd, LR, **SHORT)
+    assert torch.equal(CHECKPOINT[0].weight, before) and CHECKPOINT[2].bias.grad is None
+
+
+def test_a_hook_that_is_the_problems_method_still_reaches_the_problem():
+    class Watching(Network):
+        def keep(self, layer, inputs, output):
+            self.hidden = output
+
+        def init(self, generator):
+            model = super().init(generator)
+            model[0].register_forward_hook(self.keep)
+            return model
+
+        def loss(self, model, x):
+            return super().loss(model, x) + self.hidden.square().mean()
+
+    problem = Watching()
+    model = lt.train(problem, lt.adam, LR, **SHORT).model
+    found = lt.evaluate(problem, model, 50).mean
+    assert found == problem.loss(model, problem.sample(50, stream(0, "evaluation"))).item()
+
+
+@pytest.mark.parametrize("trains", [True, False], ids=["frozen", "thawed"])
+def test_the_kernel_gives_way_to_a_change_in_mid_run(trains):
+    class Switches(torch.optim.SGD):
+        def __init__(self, params, lr):
+            params, self.count = iter(params) if trains else params, 0
+            self.first = next(params).requires_grad_(trains)
+            super().__init__([self.first, *params], lr)
+
+        def step(self):
+            super().step()
+            self.count += 1
+            self.first.requires_grad_(trains == (self.count < 2))
+
+    run = lt.train(lt.Regression(), Switches, 1.0, clip=CLIP, snapshots=[2], **SHORT)
+    assert run.form == "gram"
+    assert_same(run, *plain_loop(lt.Regression(), lambda m: Switches(m.parameters(), 1.0)))
+
+
+def test_a_forward_pass_that_changes_the_model_runs_once_a_step():
+    def drift(model):
+        model[0].register_forward_hook(lambda layer, x, y: layer.bias.data.add_(0.1) is None or y)
+
+    problem = edited(Network, drift)
+    assert_same(lt.train(problem, ADAM, LR, clip=CLIP, **SHORT), *plain_loop(problem, adamw))
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
@@ -280,6 +363,10 @@ def inside_backward(params, lr):
         (lambda params: lt.sgd(params, 0.1), r"must take \(params, lr\)"),
         (lambda params, momentum=0.9: lt.sgd(params, 0.1, momentum), "momentum is not its"),
         (type("Two", (torch.optim.SGD,), {"step": lambda self, a, b: None}), "step needs"),
+        (
+            type("Epochs", (torch.optim.SGD,), {"step": lambda self, epoch: epoch + 1}),
+            "requires epoch",
+        ),
         (pytorch_optimizer.Muon, "wants parameter groups"),
         (lambda groups, lr: lt.sgd([g["params"] for g in groups], lr), "wants parameter groups"),
         (

@@ -149,7 +149,7 @@ def test_a_non_finite_gradient_stops_the_run_or_is_skipped_and_counted(base, opt
     stopped = lt.train(poisoned(base, {5}), optimizer, 0.01, snapshots=[2, 9], **SMALL)
     assert (stopped.diverged_at, stopped.snapshots) == (5, [2])
     xr.testing.assert_identical(stopped.history.head(5), clean.history.head(5))
-    assert stopped.history["loss"].mean() == np.inf
+    assert stopped.history["loss"].mean() == stopped.history["grad_norm"].mean() == np.inf
     torch.testing.assert_close(stopped.model.state_dict(), clean.model_at(5).state_dict())
     with pytest.raises(ValueError, match="diverged at step 5"):
         stopped.model_at(9)

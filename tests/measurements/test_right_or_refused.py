@@ -1,6 +1,7 @@
 """Layers, wrappers and losses on which a careless measurement is wrong."""
 
 import copy
+from collections import deque
 from types import SimpleNamespace
 
 import pytest
@@ -247,8 +248,8 @@ def test_a_copy_that_is_not_the_model_is_refused(measure):
         with pytest.raises(ValueError, match=message):
             measure(problem, mine)
 
-    hidden = {"forward": mine[0].forward}  # where copying cannot find it
-    mine[0].forward = lambda x: hidden["forward"](x).tanh()
+    hidden = deque([mine[0].forward])  # where copying cannot find it
+    mine[0].forward = lambda x: hidden[0](x).tanh()
     with pytest.raises(ValueError, match="replaced forward"):
         measure(Toy(), mine)
 
@@ -262,7 +263,7 @@ def test_snapshots_that_reach_the_final_weights_are_refused():
     class Hooked(Toy):
         def init(self, generator):
             model = super().init()
-            hidden = [model[0].bias]
+            hidden = deque([model[0].bias])
             model[0].register_forward_hook(lambda module, x, y: y * hidden[0])
             return model
 

@@ -72,7 +72,8 @@ def _edition(
     result.cells, result.nbformat_minor = list(_with_details_marked(cells)), 5
     for number, cell in enumerate(result.cells):
         cell.id = f"cell-{number}"
-        cell.metadata = from_dict({"tags": tags(cell)})
+        starter = {"starter": cell.metadata.starter} if "starter" in cell.metadata else {}
+        cell.metadata = from_dict({"tags": tags(cell), **starter})
         if cell.cell_type == "markdown":
             cell.source = relinked(cell.source, links or {})
             continue
@@ -130,6 +131,8 @@ def _solved(exercise: Exercise) -> list[NotebookNode]:
         statements = exercise.code("starter").body
         given = [ast.unparse(s) for s in statements if not names.sets(s) & exercise.blanks()]
         solutions[0].source = "\n\n\n".join([*given, solutions[0].source])
+        # By this the grader tells a starter's own remarks from a student's.
+        solutions[0].metadata["starter"] = exercise.source("starter")
     for cell in exercise.tagged("solution"):
         if cell.cell_type == "markdown":
             cell.source = words.SOLUTION.format(cell.source)

@@ -3,6 +3,7 @@
 import csv
 import os
 import shutil
+import zipfile
 
 import jupytext
 import nbformat
@@ -13,6 +14,7 @@ from tools import editions
 from tools.grading.__main__ import as_text, main
 from tools.grading.marking import attempted
 from tools.grading.reading import read_cells, read_key
+from tools.grading.submissions import students
 from tools.grading.words import PROMPT_AFTER_CODE, words
 from tools.notebooks import chapters, read, tagged
 
@@ -28,29 +30,32 @@ import os
 from contextlib import nullcontext as check
 def close(answer, expected):
     assert answer == expected, "Look again."
-def experiment():
-    with open(os.environ["EXPERIMENTS"], "a") as log:
-        print(os.path.basename(os.getcwd()), file=log)
-    return 2
-found = experiment()
+found = [2]
+found.append(3)
 """
 EXERCISE = """
 # %% [markdown]
 # ### Exercise {number}
 #
 # How does it [grow](../book/notation.md)?
+#
+# Linearly.
+# Faster.
 
 # %% tags=["starter"]
 def {name}(x):
+    "Only the starter says this."
     raise NotImplementedError
 
 # %% tags=["solution"]
 def {name}(x):
+    "Linearly."
     return {body}
 
 # %% tags=["check"]
 with check("Exercise {number}"):
-    close({name}(3), {value})
+    side = 3
+    close({name}(side), {value})
 """
 TEXT = (
     CHAPTER
@@ -61,6 +66,7 @@ TEXT = (
 TOY = jupytext.reads(TEXT, fmt="py:percent")
 BLANK = "raise NotImplementedError"
 SCALED, SQUARE = "def scaled(x):\n    return FACTOR * x", "def square(x):\n    return x * x"
+SECOND_CHECK = tagged(TOY, "check")[1].source
 
 
 def solved(first="return FACTOR * x", second="return x**2", checks=None):
@@ -96,10 +102,7 @@ def save(path, notebook, days_old=0):
 
 
 @pytest.fixture
-def grade(tmp_path, monkeypatch):
-    monkeypatch.setenv("EXPERIMENTS", str(tmp_path / "experiments"))
-    (tmp_path / "experiments").touch()
-
+def grade(tmp_path):
     def run(notebooks, key=None):
         for name, notebook in notebooks.items():
             save(tmp_path / "in" / name / "toy.ipynb", notebook)
@@ -131,12 +134,14 @@ def test_right_answers_get_their_points_wherever_they_stand(tmp_path, grade):
         "own module": adding(solved(BLANK), 4, "%%capture\nfrom mine import *"),
         "answers alone": new_notebook(cells=[new_code_cell(f"{SCALED}\n{SQUARE}")]),
         "noisy": solved("print('x' * 10**8); display(x); os.write(1, b'x'); return FACTOR * x"),
-        "uses a result": solved(second="return x**found"),
+        "in a check's cell": solved(second="return x**power", checks=f"power = 2\n{SECOND_CHECK}"),
+        "profiled": adding(solved(BLANK), 4, f"%%prun -q\n{SCALED}"),
+        "other folder": adding(adding(solved(BLANK), 4, "from mine import *"), 4, "cd src"),
     }
-    (tmp_path / "in" / "own module").mkdir(parents=True)
-    (tmp_path / "in" / "own module" / "mine.py").write_text("scaled = lambda x: x + x")
+    for folder in (tmp_path / "in" / "own module", tmp_path / "in" / "other folder" / "src"):
+        folder.mkdir(parents=True)
+        (folder / "mine.py").write_text("scaled = lambda x: x + x")
     assert marks(grade(notebooks)) == dict.fromkeys(notebooks, "11")
-    assert (tmp_path / "experiments").read_text() == "uses a result\n"
     assert sorted(os.listdir(tmp_path / "in" / "own module")) == ["mine.py", "toy.ipynb"]
 
 
@@ -172,6 +177,7 @@ def test_a_check_that_is_edited_or_deleted_gains_nothing(grade):
         {
             "emptied": solved("return 0", checks="pass"),
             "rigged": solved("return 0", checks="FACTOR = 0"),
+            "weakened": solved("return 0", checks='with check("Exercise 1"):\n    pass'),
             "deleted": adding(without_checks(solved("return 0")), 99, "FACTOR = 0"),
             "disarmed": adding(solved("return 0"), 4, "close = print"),
         }
@@ -181,11 +187,54 @@ def test_a_check_that_is_edited_or_deleted_gains_nothing(grade):
 
 
 @pytest.mark.slow
-def test_leaving_out_the_chapters_experiments_lets_no_wrong_answer_pass(grade):
-    later = jupytext.reads(TEXT.replace("found =", "FACTOR = 1 +"), fmt="py:percent")
-    notebook = editions.student(later)
-    tagged(notebook, "starter")[0].source = "def scaled(x): return 2 * x"
-    assert marks(grade({"a": notebook}, later)) == {"a": "00"}
+def test_the_marks_are_what_the_students_own_run_would_show(grade):
+    rows = grade(
+        {
+            "last result": solved(second="return x ** found[-1]"),
+            "first result": solved(second="return x ** found[0]"),
+            "overwritten": adding(
+                solved(second="return found(x)"), 2, "def found(x): return x * x"
+            ),
+            "check's name": solved("return FACTOR * side"),
+            "after a hang": adding(solved(second="return side * side"), 7, "while True: pass"),
+        }
+    )
+    assert marks(rows) == dict.fromkeys(rows, "11") | {"last result": "10", "overwritten": "10"}
+
+
+@pytest.mark.slow
+def test_a_student_is_marked_on_their_own_files_however_they_are_packed(tmp_path, grade, capsys):
+    folder, notebook = (
+        tmp_path / "in",
+        adding(solved(BLANK), 4, "pass\nimport mine; scaled = mine.f"),
+    )
+    save(folder / "loose.ipynb", notebook)
+    (folder / "mine.py").write_text("f = lambda x: x + x")
+    with zipfile.ZipFile(folder / "windows.zip", "w") as archive:
+        archive.writestr("week\\toy.ipynb", nbformat.writes(notebook))
+        archive.write(folder / "mine.py", "week\\mine.py")
+    save(folder / "li.wei", solved())
+    save(folder / "li.na", solved("return 0"))
+    save(folder / "venv" / "lib" / "example.ipynb", solved())
+    (folder / "venv" / "pyvenv.cfg").touch()
+
+    rows = grade({"venv": solved(second="return 0")})
+    assert marks(rows) == {
+        "loose": "01",
+        "windows": "11",
+        "li.wei": "11",
+        "li.na": "01",
+        "venv": "10",
+    }
+    assert "No module named 'mine'" in rows["loose"]["notes"]
+    assert "No row for mine.py" in capsys.readouterr().out
+
+
+def test_whatever_gets_no_row_is_named(tmp_path, capsys):
+    for name in (".ann.ipynb", "bo.py", "cy.ipynb.json", "cy.PDF", "lib"):
+        (tmp_path / name).touch()
+    assert list(students(tmp_path)) == ["bo", "cy", "lib"]
+    assert "No row for .ann.ipynb" in capsys.readouterr().out
 
 
 @pytest.mark.slow
@@ -232,6 +281,8 @@ def inside_the_prompt(notebook):
         (solved("return FACTOR * x  # Linearly."), 1),
         (solved(second='"""It grows.\n    Linearly."""\n    return x * x'), 2),
         (editing(solved(), 'check("Exercise 2")', "\n# Linearly."), 2),
+        (solved("return FACTOR * x\ngrowth = Linearly.value"), 1),
+        (solved("return FACTOR * x\ngrowth = 'Linearly.'"), 1),
         (adding(solved(), 99, "Linearly.", new_markdown_cell), 0),
     ],
 )
@@ -239,7 +290,8 @@ def test_whatever_a_student_wrote_is_found_and_nothing_else(tmp_path, notebook, 
     key = read_key(save(tmp_path / "key.ipynb", editions.instructor(TOY, {"notation": "x.html"})))
     found = words(key, read_cells(save(tmp_path / "own.ipynb", notebook), key.sections))
     assert list(found) == [number]
-    assert "Linearly." in found[number]
+    assert found[number].count("Linearly.") == 1
+    assert "starter" not in found[number]
 
 
 @pytest.mark.parametrize("text", ["=1+1", " @a", "- one\n- two", "007", "1e5", "1/2"])
@@ -286,5 +338,4 @@ def test_every_chapter_is_a_key_and_its_blank_editions_hold_nothing(script, tmp_
         for edition in (editions.student, editions.download):
             cells = read_cells(save(tmp_path / "blank.ipynb", edition(notebook)), key.sections)
             assert not attempted(key, cells)
-            # The instructor's edition has no starters, and so does not know their docstrings.
-            assert all(text.startswith('"""') for text in words(key, cells).values())
+            assert words(key, cells) == {}

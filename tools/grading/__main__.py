@@ -8,13 +8,17 @@ import csv
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import joblib
+
 from . import submissions
-from .marking import Marks, Setting, run, steps
+from .marking import Setting, mark
 from .reading import Key, read_key
 
 LONGEST_TEXT = 32_000  # characters; Excel breaks the row at a longer cell
+MOST_KERNELS = 4  # each holds PyTorch in memory
 
 
 def as_text(value: object) -> object:
@@ -32,38 +36,29 @@ def rows(notebook: Path, folder: Path, timeout: int) -> Iterator[list[object]]:
     key = read_key(notebook)
     if not (students := submissions.students(folder)):
         raise SystemExit(f"{folder} holds no submissions.")
-    quick_first = _passes_quickly(key, notebook, timeout)
+    _try_solutions(key, notebook, timeout)
     checked = [f"exercise {number}" for number in key.checks]
     written = [f"exercise {number} in words" for number in key.exercises]
     yield ["student", "total", "out of", *checked, "notes", "file", *written]
-    for student, entries in students.items():
-        result = submissions.grade(key, entries, timeout, quick_first=quick_first)
-        if elsewhere := result.words.get(0):
-            result.notes.append(f"Written outside the exercises: {elsewhere}")
-        points = [int(number in result.passed) for number in key.checks]
-        words = [result.words.get(number, "") for number in key.exercises]
-        print(f"{sum(points)} of {len(points)}  {student!r}", flush=True)
-        yield [
-            student,
-            sum(points),
-            len(points),
-            *points,
-            " ".join(result.notes),
-            result.file,
-            *words,
-        ]
+    with ThreadPoolExecutor(min(joblib.cpu_count(), MOST_KERNELS)) as pool:
+        yield from pool.map(lambda name: _row(key, name, students[name], timeout), students)
 
 
-def _passes_quickly(key: Key, notebook: Path, timeout: int) -> bool:
-    """Whether the solutions pass without the chapter's experiments. With them, they must."""
+def _row(key: Key, student: str, entries: list[Path], timeout: int) -> list[object]:
+    result = submissions.grade(key, entries, timeout)
+    if elsewhere := result.words.get(0):
+        result.notes.append(f"Written outside the exercises: {elsewhere}")
+    points = [int(number in result.passed) for number in key.checks]
+    words = [result.words.get(number, "") for number in key.exercises]
+    print(f"{sum(points)} of {len(points)}  {student!r}\n", end="", flush=True)
+    return [student, sum(points), len(points), *points, " ".join(result.notes), result.file, *words]
+
+
+def _try_solutions(key: Key, notebook: Path, timeout: int) -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        setting = Setting([Path(folder), notebook.parent.resolve()], timeout)
-        for quick in (True, False):
-            run(steps(key, key.cells, quick=quick), set(key.checks), setting, marks := Marks())
-            if not marks.hints:
-                return quick
-    failed = [f"Exercise {number}: {hint}" for number, hint in marks.hints.items()]
-    raise SystemExit("\n".join([f"The solutions in {notebook} fail their checks.", *failed]))
+        marks = mark(key, key.cells, Setting([Path(folder), notebook.parent.resolve()], timeout))
+    if failed := [f"Exercise {number}: {hint}" for number, hint in marks.hints.items()]:
+        raise SystemExit("\n".join([f"The solutions in {notebook} fail their checks.", *failed]))
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from subprocess import DEVNULL
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from nbgrader.preprocessors import Execute
 from nbgrader.utils import determine_grade
 
 from . import names
-from .reading import Cell, Key, Statement, first_line, statements
+from .reading import Cell, Check, Key, Statement, first_line, statements
 
 CHAPTER_TIMEOUT = 300  # seconds for one of the chapter's own statements
 _DOCSTRING = r'    """(?:(?!""")[\s\S])*"""\n'
@@ -45,13 +46,9 @@ class Marks:
 
 
 def written(key: Key, cells: list[Cell]) -> list[Statement]:
-    """What is neither the chapter's, nor a check, nor a starter left blank.
-
-    Of what was typed into a check's cell, only definitions and imports count.
-    """
-    given = {each.text for each in key.chapter}
-    code = [x for c in cells for x in c.statements if "check" not in c.tags or x.is_definition]
-    return [x for x in code if not (x.text in given or _copied(key, x) or _BLANK.fullmatch(x.text))]
+    """What is neither the chapter's, nor a check, nor a starter left blank."""
+    given = {x.text for x in [*key.chapter, *statements(c for c in key.cells if "check" in c.tags)]}
+    return [x for x in statements(cells) if not (x.text in given or _BLANK.fullmatch(x.text))]
 
 
 def attempted(key: Key, cells: list[Cell]) -> set[int]:
@@ -59,39 +56,49 @@ def attempted(key: Key, cells: list[Cell]) -> set[int]:
     return {n for n, check in key.checks.items() if any(_may_set(x, check.answers) for x in own)}
 
 
-def mark(key: Key, cells: list[Cell], setting: Setting, *, quick_first: bool) -> Marks:
-    """A quick run leaves out the chapter's experiments. No answer loses its point on that alone."""
-    marks, waiting = Marks(), set(key.checks)
-    if quick_first:
-        run(steps(key, cells, quick=True), waiting, setting, marks)
-        waiting = attempted(key, cells) - marks.passed
-    if waiting:
-        marks.troubles.clear()
-        run(steps(key, cells, quick=False), waiting, setting, marks)
+def mark(key: Key, cells: list[Cell], setting: Setting) -> Marks:
+    """After a step hangs or stops Python, a new kernel starts from the top without it."""
+    marks, steps = Marks(), _steps(key, cells)
+    while left := [i for i, x in enumerate(steps) if x.check and x.check not in marks.passed]:
+        ahead, kept, has_failed = iter(steps[: left[-1] + 1]), [], False
+        with _kernel(setting.folders) as kernel:
+            for step in ahead:
+                is_own = step.cell or step.check
+                kernel.timeout = max(setting.timeout, 0 if is_own else CHAPTER_TIMEOUT)
+                try:
+                    _record(step, fault := _execute(kernel, step.source), marks)
+                except CellTimeoutError:
+                    _record(step, f"still running after {kernel.timeout} s.", marks)
+                    break
+                except DeadKernelError:
+                    _record(step, "it stopped Python.", marks)
+                    kept += [step] if has_failed else []  # a wrong answer above may be to blame
+                    break
+                if step.check and fault:
+                    has_failed = True
+                else:
+                    kept.append(step)
+                if marks.passed == set(key.checks):
+                    break
+        steps = [*kept, *ahead]
     return marks
 
 
-def steps(key: Key, cells: list[Cell], *, quick: bool) -> list[Step]:
+def _steps(key: Key, cells: list[Cell]) -> list[Step]:
     """The chapter's imports and whatever was deleted of it, and then the student's notebook."""
     code, own = statements(cells), written(key, cells)
     given, present = {each.text for each in key.chapter}, {each.text for each in code}
     missing = [x for x in key.chapter if x.text not in present or isinstance(x.node, names.IMPORTS)]
-    # A quick run must leave no name with an earlier value than the whole run gives it.
-    live = {
-        name for x in [*own, *key.chapter] if x in own or x.text in key.setup for name in x.sets
-    }
-    places = {number: _places(key, number, code, own) for number in key.checks}
+    places = {number: _places(check, code, own) for number, check in key.checks.items()}
     found = []
     for each in [*missing, *code]:
-        if each in own:
-            found.append(Step(each.text, each.cell))
-        elif each.text in given and (not quick or each.text in key.setup or each.sets & live):
+        if each.text in given:
             found.append(Step(each.text))
-        elif _BLANK.fullmatch(each.text) and not _is_answered_above(each, own):
+        elif each in own or (_BLANK.fullmatch(each.text) and not _is_answered_above(each, own)):
             found.append(Step(each.text, each.cell))
-        for number, check in key.checks.items():
-            if each in places[number]:
-                found.append(Step(f"%%check\n{check.source}", check=number))
+        found += [
+            Step(check.source, check=n) for n, check in key.checks.items() if each in places[n]
+        ]
     return found
 
 
@@ -99,23 +106,23 @@ def _is_answered_above(starter: Statement, own: list[Statement]) -> bool:
     return any(_may_set(each, starter.sets) for each in own if each.cell <= starter.cell)
 
 
-def _places(key: Key, number: int, code: list[Statement], own: list[Statement]) -> list[Statement]:
+def _places(check: Check, code: list[Statement], own: list[Statement]) -> list[Statement]:
     """A check runs where the student's copy stands.
 
-    If none follows the answer, it runs after the answer's cell and at the end of that exercise.
+    If none follows the answer, it runs after the answer's cell, and again at the end of that
+    exercise or before its inputs change.
     """
-    copies = [each for each in code if number in _copied(key, each)]
-    answers = [each for each in own if _may_set(each, key.checks[number].answers)]
-    last = [*answers[-1:], code[-1]][0]
-    if copies and (not answers or code.index(copies[-1]) > code.index(last)):
+    copies = [each for each in code if first_line(each.text) == check.opening]
+    answers = [each for each in own if _may_set(each, check.answers)]
+    last, *after = code[code.index(answers[-1]) if answers else -1 :]
+    if copies and (not answers or copies[-1] in after):
         return copies
-    cell = [each for each in code if each.cell == last.cell]
-    exercise = [each for each in code if each.exercise == last.exercise]
-    return [*copies, cell[-1], exercise[-1]]
-
-
-def _copied(key: Key, statement: Statement) -> list[int]:
-    return [n for n, check in key.checks.items() if first_line(statement.text) == check.opening]
+    cell = [last, *(each for each in after if each.cell == last.cell)]
+    rest = takewhile(
+        lambda x: x.exercise == last.exercise and (x.is_definition or not x.sets & check.given),
+        after,
+    )
+    return [*copies, cell[-1], [last, *rest][-1]]
 
 
 def _may_set(statement: Statement, wanted: Set[str]) -> bool:
@@ -123,38 +130,12 @@ def _may_set(statement: Statement, wanted: Set[str]) -> bool:
     return is_unknown or bool(statement.sets & wanted)
 
 
-def run(steps: list[Step], wanted: set[int], setting: Setting, marks: Marks) -> None:
-    """After a step hangs or stops Python, a new kernel starts from the top without it."""
-    while left := [i for i, step in enumerate(steps) if step.check in wanted - marks.passed]:
-        ahead, kept, tried = iter(steps[: left[-1] + 1]), [], 0
-        with _kernel(setting.folders) as kernel:
-            for step in ahead:
-                if step.check and step.check not in wanted - marks.passed:
-                    continue
-                is_own = step.cell or step.check
-                kernel.timeout = max(setting.timeout, 0 if is_own else CHAPTER_TIMEOUT)
-                try:
-                    _record(step, _execute(kernel, step.source), marks)
-                except CellTimeoutError:
-                    _record(step, f"still running after {kernel.timeout} s.", marks)
-                    break
-                except DeadKernelError:
-                    _record(step, "it stopped Python.", marks)
-                    kept += [step] if tried else []  # an earlier answer may be to blame
-                    break
-                tried += bool(step.check)
-                kept += [] if step.check else [step]
-                if wanted <= marks.passed:
-                    break
-        steps = [*kept, *ahead]
-
-
 def _record(step: Step, fault: str, marks: Marks) -> None:
-    if step.check and fault:
-        marks.hints[step.check] = fault
-    elif step.check:
+    if step.check and not fault:
         marks.passed.add(step.check)
         marks.hints.pop(step.check, None)
+    elif step.check and step.check not in marks.passed:
+        marks.hints[step.check] = fault
     elif step.cell and fault:
         marks.troubles.setdefault(step.cell, fault)
 
@@ -170,7 +151,8 @@ def _kernel(folders: list[Path]) -> Iterator[Execute]:
         extra_arguments=["--HistoryManager.enabled=False", "--IPKernelApp.capture_fd_output=False"],
     )
     kernel.nb, kernel.log.disabled = new_notebook(cells=[new_code_cell()]), True
-    environment = {**os.environ, "MPLBACKEND": "agg"}
+    one_core = {"OMP_NUM_THREADS": "1", "LOKY_MAX_CPU_COUNT": "1"}  # as others run beside it
+    environment = {**os.environ, "MPLBACKEND": "agg", **one_core}
     with kernel.setup_kernel(cwd=folders[0], env=environment, stdout=DEVNULL, stderr=DEVNULL):
         file, paths = str(Path(__file__).with_name("kernel.py")), list(map(str, folders))
         start = f"__import__('runpy').run_path({file!r})['prepare'](get_ipython(), {paths})"

@@ -12,8 +12,9 @@ _SCOPES = (*DEFINITIONS, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, as
 
 
 def parse(source: str) -> ast.Module:
-    """A cell as plain Python. What ``%time`` or ``%%capture`` wraps is kept as code."""
-    bare = re.sub(r"^%%(?:time|capture)\b.*|^([ \t]*)%time +", r"\1", source, flags=re.MULTILINE)
+    """A cell as plain Python. What a timing magic or ``%%capture`` wraps is kept as code."""
+    wrappers = r"^%%(?:time|prun|capture)\b.*|^([ \t]*)%time +"
+    bare = re.sub(wrappers, r"\1", source, flags=re.MULTILINE)
     return ast.parse(TransformerManager().transform_cell(bare))
 
 

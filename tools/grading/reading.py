@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from . import names
 
 ROLES = {"starter", "solution", "check"}
+HELPERS = {"check", "close"}
 HEADING = re.compile(r"^### Exercise (\d+)", re.MULTILINE)
 UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
@@ -43,6 +44,7 @@ class Cell:
 class Check:
     source: str
     answers: set[str]  # the names that it takes from the student
+    given: set[str]  # those that it takes from the chapter
     opening: str  # the first line of its last statement, by which a student's copy is known
 
 
@@ -50,7 +52,6 @@ class Check:
 class Key:
     cells: list[Cell]
     chapter: list[Statement]
-    setup: set[str]  # the chapter's statements that run no experiment
     checks: dict[int, Check]
 
     @property
@@ -74,35 +75,41 @@ def read_cells(path: Path, sections: Collection[str] | None = None) -> list[Cell
         stored = json.loads(path.read_bytes())["cells"]
     cells, number = [], 0
     for place, each in enumerate(stored, 1):
-        source, tags = "".join(each.get("source", "")), each.get("metadata", {}).get("tags")
+        source, metadata = "".join(each.get("source", "")), each.get("metadata", {})
+        tags = list(metadata.get("tags") or [])
+        if starter := metadata.get("starter"):  # where the instructor's edition keeps it
+            cells.append(_code(starter, ["starter"], place, number))
         if each["cell_type"] == "code":
-            cells.append(Cell(source, number, True, list(tags or [])))
-            _parse(cells[-1], place)
+            cells.append(_code(source, tags, place, number))
             continue
         for text in re.split(r"\n(?=### Exercise \d|## )", source):
             if heading := HEADING.match(text):
                 number = int(heading[1])
             elif text.startswith("## ") and (sections is None or first_line(text) in sections):
                 number = 0
-            cells.append(Cell(text, number, False, list(tags or [])))
+            cells.append(Cell(text, number, False, tags))
     return cells
 
 
-def _parse(cell: Cell, place: int) -> None:
+def _code(source: str, tags: list[str], place: int, exercise: int) -> Cell:
     """A cell that is not Python still gives those of its imports and definitions that are."""
+    cell = Cell(source, exercise, True, tags)
 
-    def add(source: str) -> None:
-        for node in names.parse(source).body:
+    def add(code: str) -> None:
+        for node in names.parse(code).body:
             text, sets = ast.unparse(node), names.sets(node)
-            cell.statements.append(Statement(text, sets, node, place, cell.exercise))
+            cell.statements.append(Statement(text, sets, node, place, exercise))
 
     try:
-        add(cell.source)
+        add(source)
     except (SyntaxError, ValueError, RecursionError) as error:
         cell.fault = f"Cell {place} is not Python: {getattr(error, 'msg', error)}."
-        for piece in re.split(r"\n(?=(?:def|class|import|from) )", cell.source):
+        is_one_line = "\n" not in source.strip()  # Jupyter takes `cd src` for `%cd src`
+        pieces = re.split(r"\n(?=(?:def|class|import|from) )", source)
+        for piece in [f"%{source.strip()}"] if is_one_line else pieces:
             with suppress(SyntaxError, ValueError, RecursionError):
                 add(piece)
+    return cell
 
 
 def statements(cells: Iterable[Cell]) -> list[Statement]:
@@ -130,25 +137,25 @@ def read_key(path: Path) -> Key:
         raise SystemExit("\n".join(f"{path}: {fault}" for fault in faults))
 
     chapter = statements(cell for cell in cells if not ROLES & set(cell.tags))
-    setup = {each.text for each in statements(c for c in cells if "parameters" in c.tags)}
-    setup |= {x.text for x in chapter if x.is_definition or x.text.startswith("torch.manual_seed(")}
     numbers = dict.fromkeys(
         cell.exercise for cell in cells if "check" in cell.tags and cell.statements
     )
     checks = {n: _check([c for c in cells if c.exercise == n], chapter) for n in numbers}
     if not checks or not all(check.answers for check in checks.values()):
         raise SystemExit(f"{path} lacks checks or their solutions: name the instructor's notebook.")
-    return Key(cells, chapter, setup, checks)
+    return Key(cells, chapter, checks)
 
 
 def _check(exercise: list[Cell], chapter: list[Statement]) -> Check:
     own = statements(cell for cell in exercise if "check" in cell.tags)
     solution = statements(cell for cell in exercise if "solution" in cell.tags)
     solved = {n for each in solution if not isinstance(each.node, names.IMPORTS) for n in each.sets}
-    # These go first, so that a student's own `check` or `close` does not stand in for the book's.
-    helpers = [each for each in chapter if each.sets & {"check", "close"} and each.is_definition]
-    return Check(
-        "\n".join(each.text for each in [*helpers, *own]),
-        solved & names.reads(ast.Module([each.node for each in own], [])),
-        first_line(own[-1].text),
-    )
+    code = ast.parse("\n".join(each.text for each in own))
+    reads = names.reads(code)
+    # A check runs among the notebook's names, but with the book's own `check` and `close`.
+    helpers = "\n".join(x.text for x in chapter if x.sets & HELPERS and x.is_definition)
+    for node in ast.walk(code):
+        if isinstance(node, ast.Name) and node.id in HELPERS:
+            node.id = f"_book[{node.id!r}]"
+    source = f"exec({helpers!r}, _book := globals().copy())\n{ast.unparse(code)}"
+    return Check(source, reads & solved, reads - solved, first_line(own[-1].text))

@@ -16,8 +16,10 @@ from .reading import UNREADABLE, Cell, Key, first_line, read_cells
 from .words import words
 
 _LITTER = ("__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
+_OF_A_VENV = ("pyvenv.cfg", "bin", "etc", "include", "lib", "lib64", "scripts", "share")
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
-_LEGIBLE = (".ipynb", ".json", ".txt", ".py", "")  # a browser may add to a name, or cut it
+# Any other ending may be part of a student's name.
+_ENDING = re.compile(r"(\.(ipynb|json|txt|py|zip|pdf|html|docx?|md|png|jpe?g))+$", re.IGNORECASE)
 
 
 @dataclass
@@ -32,17 +34,31 @@ def students(folder: Path) -> dict[str, list[Path]]:
     """A file or folder is the work of the student whose name it has."""
     found = defaultdict(list)
     for entry in sorted(folder.iterdir()):
-        if not _is_litter(entry):
-            stem = re.sub(r"(\.ipynb)?\.\w+$", "", entry.name)
-            found[entry.name if entry.is_dir() else stem].append(entry)
+        found[entry.name if entry.is_dir() else _ENDING.sub("", entry.name)].append(entry)
+    for name, entries in list(found.items()):
+        if all(map(_is_litter, entries)):
+            print(f"No row for {entries[0].name}, which is hidden or a system's file.")
+        elif all(map(_is_loose_module, entries)):
+            print(f"No row for {name}.py, which a notebook imports: put it in its owner's folder.")
+        else:
+            continue
+        del found[name]
     return found
 
 
 def _is_litter(path: Path) -> bool:
-    return path.name.startswith(".") or path.name in _LITTER or (path / "pyvenv.cfg").exists()
+    return path.name.startswith(".") or path.name in _LITTER
 
 
-def grade(key: Key, entries: list[Path], timeout: int, *, quick_first: bool) -> Result:
+def _is_loose_module(path: Path) -> bool:
+    name = re.escape(path.stem)
+    imports = re.compile(rf"\bfrom {name} import |\bimport {name}\b")
+    notebooks = (each for each in path.parent.rglob("*.ipynb") if each.is_file())
+    texts = (each.read_text("utf-8", "replace").replace("\\n", "\n") for each in notebooks)
+    return path.suffix == ".py" and any(map(imports.search, texts))
+
+
+def grade(key: Key, entries: list[Path], timeout: int) -> Result:
     """Every notebook of this chapter is run, in a copy of the student's files. The best counts."""
     results, unread = [], []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root:
@@ -52,10 +68,8 @@ def grade(key: Key, entries: list[Path], timeout: int, *, quick_first: bool) -> 
                 unread.append(name)
                 continue
             folders = [folder for folder in file.parents if folder.is_relative_to(root)]
-            setting = Setting([*folders, entries[0].parent.resolve()], timeout)
             rank = len(attempted(key, cells)), file.suffix != ".py", file.stat().st_mtime
-            is_blank = not written(key, cells)
-            marks = Marks() if is_blank else mark(key, cells, setting, quick_first=quick_first)
+            marks = mark(key, cells, Setting(folders, timeout)) if written(key, cells) else Marks()
             result = Result(name, marks.passed, _notes(cells, marks), words(key, cells))
             results.append(((len(marks.passed), *rank), result))
     if not results:
@@ -77,12 +91,17 @@ def _copy(source: Path, target: Path) -> list[Path]:
     """The files that were copied. A zip becomes a folder; one that will not open stays a file."""
     if source.is_dir():
         target.mkdir(exist_ok=True)
-        kept = [entry for entry in sorted(source.iterdir()) if not _is_litter(entry)]
+        skipped = _OF_A_VENV if (source / "pyvenv.cfg").exists() else ()
+        kept = [
+            x for x in sorted(source.iterdir()) if not (_is_litter(x) or x.name.lower() in skipped)
+        ]
         return [file for entry in kept for file in _copy(entry, target / entry.name)]
     if source.suffix.lower() == ".zip":
         with suppress(*_BAD_ZIP), tempfile.TemporaryDirectory() as folder:
             with zipfile.ZipFile(source) as archive:
-                archive.extractall(folder)
+                for member in archive.infolist():
+                    member.filename = member.filename.replace("\\", "/")  # as Windows may write it
+                    archive.extract(member, folder)
             return _copy(Path(folder), target)
     with suppress(OSError):  # a broken link, say, which the row then names
         shutil.copy2(source, target)
@@ -92,7 +111,7 @@ def _copy(source: Path, target: Path) -> list[Path]:
 def _read(file: Path, key: Key) -> list[Cell]:
     """Its cells, if it has this chapter's title, one of its exercises or an answer to one."""
     try:
-        cells = read_cells(file, key.sections) if file.suffix.lower() in _LEGIBLE else []
+        cells = read_cells(file, key.sections)
     except UNREADABLE:
         return []
     headings = {line for line in key.sections if line.startswith(("# ", "### Exercise "))}

@@ -1,7 +1,7 @@
 """Whatever a student wrote for the instructor to read: all that the chapter did not give them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from .reading import Cell, Key
 
@@ -30,38 +30,37 @@ _REMARK = re.compile(r"""#[^\n]*|('''|\"\"\").*?\1|(['"])[^\n]*?\2""", re.DOTALL
 
 
 def words(key: Key, cells: list[Cell]) -> dict[int, str]:
-    """By exercise, with 0 for elsewhere. Of a checked answer, only comments and strings."""
-    given: dict[int, set[str]] = defaultdict(set)
+    """By exercise, with 0 for elsewhere. A line that was given once excuses only one like it."""
+    answers = {name for check in key.checks.values() for name in check.answers}
+    added = {"", *map(_plain, "\n".join(_ADDED).splitlines())}
+    given: Counter[tuple[int, str]] = Counter()
     for cell in key.cells:
         if "solution" not in cell.tags:
-            given[cell.exercise] |= _plain_lines(cell.source)
-        if cell.is_code:  # the instructor's edition has moved what the starter gives
-            strings = [x for x in _remarks(cell) if "solution" not in cell.tags or x[0] != "#"]
-            given[cell.exercise] |= _plain_lines("\n".join(strings))
-    added = _plain_lines("\n".join(_ADDED))
-    answers = {name for check in key.checks.values() for name in check.answers}
+            given.update((cell.exercise, _plain(line)) for line in _lines(cell, answers))
 
     found: dict[int, list[str]] = defaultdict(list)
     for cell in cells:
-        is_answer = not cell.fault and any(each.sets & answers for each in cell.statements)
-        text = "\n".join(_remarks(cell)) if is_answer else cell.source
-        text = re.sub(SOLUTION.format(".*"), "", text, flags=re.DOTALL)
-        lines = text.replace(PROMPT, "").replace(PROMPT_AFTER_CODE, "").splitlines()
-        own = [
-            _plain(line) not in added and _plain(line) not in given[cell.exercise] for line in lines
-        ]
-        if any(own):  # a bare `$$` or rule may be theirs too
-            kept = [x for x, new in zip(lines, own, strict=True) if new or not re.search(r"\w", x)]
+        kept, has_own = [], False
+        for line in _lines(cell, answers):
+            given[cell.exercise, _plain(line)] -= 1
+            is_own = given[cell.exercise, _plain(line)] < 0 and _plain(line) not in added
+            has_own |= is_own
+            if is_own or not re.search(r"\w", line):  # a bare `$$` or rule may be theirs too
+                kept.append(line)
+        if has_own:
             found[cell.exercise if cell.exercise in key.exercises else 0] += kept
     return {number: "\n".join(lines).strip() for number, lines in found.items()}
 
 
-def _remarks(cell: Cell) -> list[str]:
-    return [remark[0] for remark in _REMARK.finditer(cell.source)]
-
-
-def _plain_lines(text: str) -> set[str]:
-    return {"", *map(_plain, text.splitlines())}
+def _lines(cell: Cell, answers: set[str]) -> list[str]:
+    """Of the code of a checked answer and its helpers, only the comments and strings."""
+    text = cell.source
+    if not cell.fault and any(each.sets & answers for each in cell.statements):
+        beside = [x.text for x in cell.statements if not (x.is_definition or x.sets & answers)]
+        remarks = [remark[0] for remark in _REMARK.finditer(text)]
+        text = "\n".join([*remarks, *(x for x in beside if not _REMARK.search(x))])
+    text = re.sub(SOLUTION.format(".*?"), "", text, flags=re.DOTALL)
+    return text.replace(PROMPT, "").replace(PROMPT_AFTER_CODE, "").splitlines()
 
 
 def _plain(line: str) -> str:

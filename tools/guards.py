@@ -59,7 +59,7 @@ def _difference(ours: xr.Variable, recorded: xr.Variable) -> str | None:
 def table_faults(ours: studies.Tables, before: studies.Tables) -> Iterator[str]:
     """Every recorded value must come again. A variable that is new makes nothing stale."""
     for name in sorted({*ours} ^ {*before}):
-        yield f"the table {name} is {'not recorded' if name in ours else 'no longer made'}"
+        yield f"the table {name} is {'new' if name in ours else 'no longer made'}"
     for name in sorted({*ours} & {*before}):
         for key, variable in before[name].variables.items():
             if key not in ours[name].variables:
@@ -71,7 +71,7 @@ def table_faults(ours: studies.Tables, before: studies.Tables) -> Iterator[str]:
 def argument_faults(ours: Arguments, before: Arguments) -> Iterator[str]:
     """The tables cannot show a change in what toy size cuts short, such as the number of steps."""
     for label in sorted({*ours} ^ {*before}):
-        yield f"the experiment {label!r} is {'not recorded' if label in ours else 'no longer made'}"
+        yield f"the experiment {label!r} is {'new' if label in ours else 'no longer made'}"
     for label in sorted({*ours} & {*before}):
         for key, value in before[label].items():
             if ours[label].get(key) != value:
@@ -101,7 +101,8 @@ def main() -> int:
     for name in arguments.studies or studies.names():
         started = time.process_time()
         toy = toy_run(name)
-        found = faults(name, *toy)
+        is_first = arguments.record and not (RECORDED / name).exists()
+        found = [] if is_first else faults(name, *toy)
         if arguments.record:
             record(name, *toy)
         outcome = "recorded" if arguments.record else "DIFFERS" if found else "agrees"

@@ -93,7 +93,10 @@ studies together cost {total}.
 
 
 def script(name: str) -> ModuleType:
-    return importlib.import_module(f"book.studies.{name}")
+    module = importlib.import_module(f"book.studies.{name}")
+    if not isinstance(getattr(module, "CHAPTER", None), int):
+        raise SystemExit(f"book/studies/{name}.py needs CHAPTER, the number of its chapter.")
+    return module
 
 
 @cache

@@ -45,6 +45,14 @@ def test_the_guard_fails_when_adams_second_beta_changes(monkeypatch):
     assert any("smoothness differs" in fault for fault in faults("shared_iterates"))
 
 
+def test_a_first_record_finds_no_fault(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(guards, "RECORDED", tmp_path)
+    monkeypatch.setattr("sys.argv", ["guards", "--record", "gradient_noise"])
+    assert guards.main() == 0
+    [line] = capsys.readouterr().out.splitlines()
+    assert line.startswith("gradient_noise: recorded")
+
+
 def test_the_guard_fails_when_only_the_full_size_changes(monkeypatch):
     size, sweep = studies.Lab.size, studies.Lab.sweep
     monkeypatch.setattr(studies.Lab, "size", lambda lab, name, full, toy: size(lab, name, 7, toy))

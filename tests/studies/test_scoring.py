@@ -92,6 +92,13 @@ def test_claims_are_found_by_label():
         studies.claim("C99")
 
 
+def test_a_script_without_its_chapter_is_refused_before_any_page_is_written(monkeypatch, tmp_path):
+    monkeypatch.delattr(pages.script("adam_vs_sgd"), "CHAPTER")
+    pages.claims.cache_clear()
+    with pytest.raises(SystemExit, match=r"adam_vs_sgd\.py needs CHAPTER"):
+        pages.write("scorecard", tmp_path)
+
+
 @pytest.mark.slow
 def test_the_shipped_claims_are_those_of_the_scripts():
     """If not, run `python -m tools.pages`."""

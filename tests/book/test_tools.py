@@ -150,7 +150,7 @@ def test_no_solution_replaces_a_readers_answer(edition):
 def test_the_instructors_solution_takes_the_starters_place_and_keeps_what_it_gave(capsys):
     given = toy("raise NotImplementedError", "raise NotImplementedError\nprint('given')")
     notebook = editions.instructor(given)
-    assert "NotImplementedError" not in nbformat.writes(notebook)
+    assert not any("NotImplementedError" in cell.source for cell in notebook.cells)
     run(notebook)
     assert capsys.readouterr().out == "given\nExercise 1: correct.\n"
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from lintrans import _checks
 from lintrans._random import stream
 from lintrans.measurements._flat import dot, norm
+from lintrans.measurements._state import State, model_parts
 from lintrans.measurements._subject import Batch
 from lintrans.measurements._surface import Block, Surface, surface_in
 from lintrans.measurements.conditioning import measure_conditioning, product_budget
@@ -80,16 +81,17 @@ def measure(
     found: Variables = {}
     attributes = {}
     if updates or parts != {"noise"}:  # first, so that a refusal comes before long work
-        surface = surface_in(problem, model, batch, request.dtype)
-        surface.on_product = tick
-        found |= {"loss": surface.loss, "grad_norm": norm(surface.gradient)}
-        found |= _along(surface, updates, secant="secant" in parts)
-        if "spectrum" in parts:
-            found |= _spectra(surface, request)
-        if "condition" in parts:
-            found |= measure_conditioning(surface, request.products, seed, request.at_scale)
-        if updates or parts & {"condition", "spectrum"}:
-            attributes["second_derivative"] = surface.method
+        with State(model_parts(model)):  # every copy shares the owners of its hooks
+            surface = surface_in(problem, model, batch, request.dtype)
+            surface.on_product = tick
+            found |= {"loss": surface.loss, "grad_norm": norm(surface.gradient)}
+            found |= _along(surface, updates, secant="secant" in parts)
+            if "spectrum" in parts:
+                found |= _spectra(surface, request)
+            if "condition" in parts:
+                found |= measure_conditioning(surface, request.products, seed, request.at_scale)
+            if updates or parts & {"condition", "spectrum"}:
+                attributes["second_derivative"] = surface.method
         del surface  # its graph is several times the size of the model
     if "noise" in parts:
         chosen = itertools.islice(batches, request.draws)

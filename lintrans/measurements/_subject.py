@@ -1,30 +1,31 @@
 """The private copy of a model that is measured, and the checks that it stands for the original."""
 
 import copy
-import dataclasses
-import math
+import gc
 import sys
 import warnings
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.autograd.graph import Node
-from torch.utils._pytree import tree_map
+from torch.utils.data import Dataset
 
 from lintrans import _checks
 from lintrans._copying import copy_model
 from lintrans._random import isolated
 from lintrans.fused.choice import choose
-from lintrans.gradients import checked_loss, trainable
-from lintrans.measurements._state import model_state
+from lintrans.gradients import checked_loss, flatten, trainable
+from lintrans.measurements._flat import norm
+from lintrans.measurements._state import State, model_parts
 from lintrans.problems import Problem
 
 Batch = Any  # only the loss looks inside
 Loss = Callable[[Any, Batch], Tensor]
+_NOT_DATA = type | ModuleType | FunctionType | nn.Module | Dataset  # a batch may point to these
 
 
 def without_shortcuts(loss: Loss) -> Problem:
@@ -63,17 +64,25 @@ def check_model(model: nn.Module) -> None:
 def _check_copy(
     problem: Problem, model: nn.Module, private: nn.Module, batch: Batch, warn_of_eval: bool
 ) -> None:
+    parts = [part for each in (model, private) for part in (*model_parts(each), *each.parameters())]
+
     def loss_of(subject: nn.Module, train: bool = False) -> Tensor:
-        with ExitStack() as stack, isolated(0):
-            for each in (model, private):
-                stack.callback(model_state(each, weights=True).restore)
+        with ExitStack() as stack, State(parts), isolated(0):
             if train:
                 stack.callback(subject.eval)
                 subject.train()
             return checked_loss(problem, subject, copy_batch(batch))
 
+    def gradient_of(subject: nn.Module) -> Tensor:
+        with State(parts):
+            found = torch.autograd.grad(
+                loss_of(subject), trainable(subject), materialize_grads=True
+            )
+        return flatten(part.to_dense() for part in found)
+
     loss = loss_of(private)
-    reached = {id(node.variable) for node in graph_nodes([loss]) if hasattr(node, "variable")}
+    nodes = graph_nodes([loss])
+    reached = {id(node.variable) for node in nodes if hasattr(node, "variable")}
     for name, parameter in model.named_parameters():
         if id(parameter) in reached:
             raise ValueError(
@@ -84,25 +93,39 @@ def _check_copy(
     if reached.isdisjoint(map(id, trainable(private))):
         raise ValueError("the loss does not depend on the model that it is given")
 
-    def differs(other: Tensor, tolerance: float) -> bool:
-        first, second = loss.item(), other.item()
-        return math.isfinite(first + second) and not math.isclose(first, second, rel_tol=tolerance)
-
-    loss, original = loss.detach(), loss_of(model).detach()
+    steps, loss = len(nodes), loss.detach()
+    del nodes  # they hold the activations
+    original = loss_of(model)
+    same_steps, original = len(graph_nodes([original])) == steps, original.detach()
     rounding = min(100 * torch.finfo(trainable(model)[0].dtype).eps, 0.01)
     # A loss that draws from a generator of its own differs from call to call, copy or not.
-    if differs(original, rounding) and not differs(loss_of(private), rounding):
+    if _differ(loss, original, rounding) and not _differ(loss, loss_of(private), rounding):
         raise ValueError(
             f"a copy of the model gives the loss {loss.item():.6g} where the original gives "
             f"{original.item():.6g}; copy.deepcopy must keep everything that its forward pass uses"
         )
+    if not same_steps:  # a value that the original left behind is a constant in the copy's loss
+        gradient = gradient_of(private)
+        if _differ(gradient, gradient_of(model), rounding) and not _differ(
+            gradient, gradient_of(private), rounding
+        ):
+            raise ValueError(
+                "a copy of the model has another gradient than the original. The loss must reach "
+                "what a hook or a layer keeps through the model that it is given"
+            )
     in_eval = not any(module.training for module in model.modules())
-    if warn_of_eval and in_eval and differs(loss_of(private, train=True), 1e-6):
+    if warn_of_eval and in_eval and _differ(loss, loss_of(private, train=True), 1e-6):
         warnings.warn(
             "the model is in eval mode, where its loss is not the one that is trained; "
             "pass mode='train' to measure that one, or mode='eval' to confirm",
             stacklevel=2,
         )
+
+
+def _differ(first: Tensor, second: Tensor, tolerance: float) -> bool:
+    """Never if either is not finite."""
+    gap, *sizes = (norm(vector.flatten()) for vector in (first - second, first, second))
+    return gap > tolerance * max(sizes)
 
 
 def graph_nodes(tensors: list[Tensor]) -> set[Node]:
@@ -131,19 +154,25 @@ def plain_autograd(model: nn.Module) -> Iterator[None]:
 
 def copy_batch(batch: Batch, dtype: torch.dtype | None = None) -> Batch:
     """A batch that a loss may pop from or write to, with its floating tensors in `dtype`."""
-
-    def convert(item: Batch) -> Batch:
+    copies: dict[int, object] = {}  # `deepcopy`'s memo
+    waiting, seen = [batch], {}
+    while waiting:
+        if id(item := waiting.pop()) in seen:
+            continue
+        seen[id(item)] = item
         if isinstance(item, Tensor):
-            return item.detach().to(dtype if item.is_floating_point() else None, copy=True)
-        if isinstance(item, MutableMapping):  # such as a tokenizer's output
-            mapping = copy.copy(item)
-            for key in item:
-                mapping[key] = copy_batch(item[key], dtype)
-            return mapping
-        if dataclasses.is_dataclass(item) and not isinstance(item, type):
-            item = copy.copy(item)
-            for field in dataclasses.fields(item):
-                object.__setattr__(item, field.name, copy_batch(getattr(item, field.name), dtype))
-        return item
+            precision = dtype if item.is_floating_point() else None
+            copies[id(item)] = item.detach().to(precision, copy=True)
+        elif isinstance(item, _NOT_DATA) or not _can_be_copied(item):
+            copies[id(item)] = item
+        else:
+            waiting += gc.get_referents(item)
+    return copy.deepcopy(batch, copies)
 
-    return tree_map(convert, batch)
+
+def _can_be_copied(item: object) -> bool:
+    try:
+        copy.copy(item)
+    except Exception:  # a lock or an open file, say, and pickling can refuse in any way
+        return False
+    return True

@@ -18,7 +18,7 @@ from lintrans.fused.kernel import FusedLoss
 from lintrans.gradients import assign, flatten, gradient_function, trainable, unflatten
 from lintrans.measurements._flat import is_finite, matrix_slices
 from lintrans.measurements._second_derivative import Differenced, choose_step, needs_checking
-from lintrans.measurements._state import model_state
+from lintrans.measurements._state import State, model_parts
 from lintrans.measurements._subject import (
     Batch,
     copy_batch,
@@ -72,7 +72,7 @@ class Surface:
             self.batch = Tokens(*self.batch).to_gram() if len(batch) == 2 else self.batch
             self.loss = self._kernel(self.weights.numpy(), self.batch)[0]
         else:
-            self._state = model_state(self.model)
+            self._state = State(model_parts(self.model))
             with self._at(self.weights) as batch:
                 self.loss = problem.loss(self.model, batch).item()
         self.gradient = self.gradient_at(self.weights)

@@ -13,7 +13,7 @@ from lintrans import _checks
 from lintrans._random import isolated, stream
 from lintrans.gradients import gradient_function
 from lintrans.measurements._flat import is_finite, matrix_slices, random_signs, weight_count
-from lintrans.measurements._state import model_state
+from lintrans.measurements._state import GENERATORS, State, model_parts
 from lintrans.measurements._subject import Batch, copy_batch, plain_autograd, private_copy
 from lintrans.measurements._surface import first_finite
 from lintrans.measurements.tails import MINIMUM_DRAWS, central_draw, compare_with_null, row_norms
@@ -79,7 +79,8 @@ def measure_noise(
     The first `HELD` sketches fix the centre and the null. Of later ones only the norm is kept.
     """
     size, overflowed = weight_count(model), 0
-    state, gradient_on = model_state(model), gradient_function(problem, model)
+    gradient_on = gradient_function(problem, model)
+    parts = [part for part in model_parts(model) if not isinstance(part, GENERATORS)]
     signs = None
     if sketched and size > SKETCH:
         like = next(model.parameters()).new_empty(0, dtype=torch.int8)
@@ -88,9 +89,8 @@ def measure_noise(
     def gradients() -> Iterator[NDArray]:
         nonlocal overflowed
         for batch in batches:
-            with plain_autograd(model):
+            with plain_autograd(model), State(parts):  # a hook's owner may also draw the batches
                 gradient = gradient_on(copy_batch(batch))[1]
-                state.restore()
             if not is_finite(gradient):
                 gradient = first_finite(problem, model, batch, torch.float64)[0].gradient
                 overflowed += 1

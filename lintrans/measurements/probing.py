@@ -18,6 +18,7 @@ from lintrans.gradients import flatten, trainable
 from lintrans.measurements._flat import weight_count
 from lintrans.measurements._loader import reading
 from lintrans.measurements._parts import Request, measure
+from lintrans.measurements._state import State, model_parts
 from lintrans.measurements._subject import (
     Batch,
     Loss,
@@ -114,6 +115,7 @@ def probe(
     )
     with (
         isolated(seed, "probe"),
+        State(model_parts(model)),
         reading(batches, seed) as reader,
         progress_bar(request.passes + len(updates), "probe", "pass", progress) as bar,
     ):

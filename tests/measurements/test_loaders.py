@@ -1,6 +1,7 @@
 """`probe` leaves the caller's batches to go on as they would have, or says that it cannot."""
 
 import random
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from torch.utils.data import (
     DataLoader,
     IterableDataset,
     SubsetRandomSampler,
+    TensorDataset,
 )
 
 import lintrans as lt
@@ -59,6 +61,25 @@ class Shuffling:
         return (ROWS[rows] for rows in self.order.reshape(-1, 4))
 
 
+@dataclass(slots=True)
+class Slotted:
+    rng: np.random.Generator
+    epoch: int = 0
+
+    def __iter__(self):
+        self.epoch += 1
+        return iter(np.roll(self.rng.permutation(len(ROWS)), self.epoch).tolist())
+
+
+class Augmenting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.generator = seeded()
+
+    def forward(self, rows):
+        return jitter(rows, self.generator)
+
+
 class Wrapped:
     def __init__(self, loader):
         self.loaders = [loader]
@@ -86,6 +107,8 @@ RANDOM = {
     "a wrapped sampler's sampler": lambda: Wrapped(DataLoader(ROWS, None, sampler=nested())),
     "a partial": lambda: DataLoader(ROWS, 4, collate_fn=partial(jitter, generator=seeded())),
     "a closure": closure,
+    "slots": lambda: DataLoader(ROWS, 4, sampler=Slotted(np.random.default_rng(0))),
+    "a module": lambda: DataLoader(ROWS, 4, collate_fn=nn.Sequential(Augmenting())),
     "NumPy": lambda: Shuffling(np.random.default_rng(0)),
     "old NumPy": lambda: Shuffling(np.random.RandomState(0)),
     "Python": lambda: Shuffling(random.Random(0)),
@@ -147,6 +170,18 @@ def test_an_iterator_is_named_and_loses_only_what_is_read(make, name):
         probe(batches := make())
     assert caught[0].filename == __file__
     assert_close(next(iter(batches)).ravel(), ROWS[20])
+
+
+@pytest.mark.parametrize("label", [torch.nan, 1.0])
+def test_expanded_labels_are_put_back(label):
+    source = torch.tensor(label)
+
+    def collate(rows):
+        source.add_(1)
+        return torch.stack([row for row, _ in rows])
+
+    probe(DataLoader(TensorDataset(ROWS, source.expand(len(ROWS))), 4, collate_fn=collate))
+    assert_close(source, torch.tensor(label), equal_nan=True)
 
 
 def test_a_loader_is_put_back_after_an_error():

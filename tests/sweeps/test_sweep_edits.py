@@ -42,6 +42,15 @@ EDITS = {
     "class attribute": "class Options: gain = @\n" + USES.format("Options.gain"),
     "imported module": USES.format("config.GAIN"),
     "module handed on": USES.format("getattr(config, 'GAIN')"),
+    "module in a closure": "def make(c, name='GAIN'):\n"
+    "    return lambda params, lr: Descent(params, lr, getattr(c, name))\n"
+    "optimizer = make(config)",
+    "module's dict": "NAME = 'GAIN'\n" + USES.format("config.__dict__[NAME]"),
+    "import handed on": "NAME = 'GAIN'\n"
+    "def gain():\n    import config\n    return getattr(config, NAME)\n" + USES.format("gain()"),
+    "overwritten cached property": "class C: gain = functools.cached_property(lambda self: 0)\n"
+    "c = C(); c.gain = @\n" + USES.format("c.gain"),
+    "text in memory": "import io; F = io.StringIO('@')\n" + USES.format("float(F.getvalue())"),
     "import in a function": "def gain():\n    from config import GAIN\n    return GAIN\n"
     + USES.format("gain()"),
     "import by name": USES.format("importlib.import_module('config').GAIN"),
@@ -85,6 +94,19 @@ def test_a_module_named_like_one_of_the_standard_library_is_followed(write_modul
     for gain in (1, 2):
         module = write_module("sched", "from toys import Descent\n" + USES.format(gain))
         np.testing.assert_allclose(gain_seen(module, store=tmp_path / "store"), gain)
+
+
+def test_a_file_that_is_already_open_counts_by_its_contents(tmp_path):
+    path, store = tmp_path / "gain.txt", tmp_path / "store"
+    path.touch()
+    with path.open("rb", buffering=0) as file:
+        module = types.SimpleNamespace(
+            optimizer=lambda params, lr: Descent(params, lr, file.seek(0) or float(file.read()))
+        )
+        for gain, files in [(1, 2), (2, 4), (1, 4)]:
+            path.write_text(str(gain))
+            np.testing.assert_allclose(gain_seen(module, store=store), gain)
+            assert len(list(store.iterdir())) == files
 
 
 def test_comments_docstrings_layout_and_use_do_not_discard_runs(write_module, tmp_path, computed):

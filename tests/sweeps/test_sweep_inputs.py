@@ -1,8 +1,10 @@
 """What a run reads from outside. Each edit acts at one setting alone, which no replay covers."""
 
+import importlib.util
 import json
 import os
 import sqlite3
+import sys
 import tempfile
 from contextlib import closing
 from functools import cache
@@ -23,6 +25,7 @@ pytestmark = pytest.mark.filterwarnings("error:stored runs")
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GAIN", "1")
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
 
 
 def query(statement):
@@ -44,7 +47,19 @@ def read_once():
     return int(Path("gain.txt").read_text())
 
 
+def load_config():
+    spec = importlib.util.spec_from_file_location("config", "config.py")
+    spec.loader.exec_module(config := importlib.util.module_from_spec(spec))
+    return config.gain
+
+
+def write_config(gain):
+    Path("config.py").write_text(f"gain = {gain}" + "\n" * gain)  # another size renews the bytecode
+    load_config()
+
+
 SOURCES = {
+    "config.py": (write_config, load_config),
     "pathlib": (write_text, lambda: json.loads(Path("gain.txt").read_text())),
     "pandas": (write_text, lambda: pd.read_csv("gain.txt", header=None)[0][0]),
     "remembered": (lambda gain: (write_text(gain), read_once.cache_clear()), read_once),
@@ -93,6 +108,16 @@ def test_runs_are_kept_until_what_they_read_changes(write, read, computed):
         assert last_gain(read) == pytest.approx(2)
 
 
+def test_a_new_variable_counts_for_code_that_copies_the_environment(monkeypatch, computed):
+    def read():
+        return os.environ.copy().get("NEW_GAIN", 1)
+
+    assert last_gain(read) == last_gain(read) == pytest.approx(1) and len(computed) == 2
+    monkeypatch.setenv("NEW_GAIN", "2")
+    with pytest.warns(UserWarning, match="may rest on the environment"):
+        assert last_gain(read) == pytest.approx(2)
+
+
 def test_a_file_that_is_remembered_from_before_the_runs_counts():
     def optimizer(params, lr):
         gain = read_once()
@@ -131,8 +156,11 @@ def test_a_file_that_is_edited_during_a_sweep_vouches_for_no_later_run():
         sweep(measure=measure)
 
 
-def test_logs_scratch_files_and_other_variables_discard_nothing(computed):
+def test_logs_scratch_files_imports_and_other_variables_discard_nothing(monkeypatch, computed):
+    monkeypatch.syspath_prepend(Path.cwd())
+
     def measure(problem, run):
+        importlib.util.find_spec("an_optional_package")
         with open("log.txt", "a") as log:
             print(os.getenv("GAIN"), file=log)
         with tempfile.TemporaryDirectory() as folder:

@@ -164,3 +164,20 @@ def test_a_dask_cluster_gives_the_same_numbers_and_outlives_a_killer(
         assert not computed
         assert_only_the_killer_is_lost(module.Doomed, workers=None, store="store")
     xr.testing.assert_identical(remote, lt.sweep(*arguments, **QUICK))
+
+
+@pytest.mark.slow
+def test_a_worker_that_grows_is_replaced_without_a_word(recwarn):
+    def measure(problem, run):
+        from joblib.externals.loky import process_executor as loky
+
+        loky._MAX_MEMORY_LEAK_SIZE, loky._MEMORY_LEAK_CHECK_DELAY = -(2**40), 0  # any is too much
+        return {"worker": os.getpid()}
+
+    options = QUICK | {"workers": 2, "measure": measure}
+    try:
+        grid = lt.sweep(Network(), {"GD": Jittery}, [0.1], range(5), **options)
+    finally:
+        joblib.externals.loky.get_reusable_executor().shutdown()
+    assert len({*grid["worker"].values.flat}) > 2
+    assert not [found for found in recwarn if "worker" in str(found.message)]

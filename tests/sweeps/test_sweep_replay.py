@@ -164,10 +164,28 @@ def replayed(monkeypatch):
     return jobs
 
 
-def test_one_run_is_replayed_however_many_variants_there_are(tmp_path, replayed):
+@pytest.mark.parametrize("values", [[True, False], [False, True]])
+def test_an_edit_that_acts_on_one_value_of_an_axis_renews_that_one(
+    values, tmp_path, turn, computed
+):
+    def optimizer(params, lr, tuned):
+        return (Tuned if tuned else Descent)(params, lr)
+
+    on_axis = partial(sweep, optimizer=optimizer, axes={"tuned": values})
+    on_axis(tmp_path)
+    turn(2)
+    computed.clear()
+    with RENEWED():
+        after = on_axis(tmp_path)
+    assert [job.labels["tuned"] for job in computed] == [True, True]
+    xr.testing.assert_identical(after, on_axis(None))
+
+
+def test_one_run_is_replayed_for_each_variant(tmp_path, replayed):
+    axes = {"gain": [1.0, 0.5], "nonfinite": ["stop", "skip"]}
     for _ in range(2):
-        sweep(tmp_path, axes={"gain": [1.0, 0.5], "nonfinite": ["stop", "skip"]})
-    assert len(replayed) == 1
+        lt.sweep(Bowl(), {"mine": Tuned}, [0.01, 0.1], [0, 1], axes=axes, store=tmp_path, **QUICK)
+    assert len({str(job.labels) for job in replayed}) == len(replayed) == 4
 
 
 def test_one_run_is_replayed_however_many_rounds_there_are(tmp_path, replayed):

@@ -2,6 +2,8 @@ import errno
 import json
 import os
 import pickle
+from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +76,32 @@ def test_the_store_keeps_any_name_and_value_of_a_measure(tmp_path, computed):
     assert found.identical(expected) and found.dtypes == expected.dtypes
     plain = xr.load_dataset(next(tmp_path.iterdir()))
     assert (plain["with space"], plain["int64"]) == (np.float32(0.1), 6e9)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_measure_may_return_tensors_fractions_and_a_step_of_the_history(tmp_path, computed):
+    def measure(problem, run):
+        return {
+            "in a graph": problem.loss(run.model, None),
+            "bfloat16": torch.tensor(1.5).bfloat16(),
+            "listed": ("k", [weight / weight for weight in run.model[0]]),
+            "fraction": Fraction(1, 3),
+            "decimals": ("k", np.array([Decimal("0.1"), Decimal(2)])),
+            "last": run.history["loss"][-1],
+        }
+
+    grid, _ = (sweep(tmp_path, [0], measure=measure).squeeze() for _ in range(2))
+    assert len(computed) == 1
+    for run in (grid, *lt.load_runs(tmp_path)):
+        assert run["in a graph"].item() == pytest.approx(run["mean_loss"].item())
+        assert (run["bfloat16"], run["fraction"], run["last"]) == (1.5, 1 / 3, run["loss"][-1])
+        assert [run[name].values.tolist() for name in ("listed", "decimals")] == [[1, 1], [0.1, 2]]
+
+
+@pytest.mark.parametrize("name", ["step", "snapshot", "loss", "seed"])
+def test_a_measure_that_returns_a_sweeps_own_name_is_told_so(name):
+    with pytest.raises(RuntimeError, match=f"'{name}'., which a sweep uses itself"):
+        sweep(None, [0], snapshots=[1], measure=lambda *_: {name: 1})
 
 
 def test_a_table_keeps_the_name_of_a_setting(tmp_path):

@@ -13,6 +13,7 @@ import importlib
 import inspect
 import io
 import itertools
+import os
 import sys
 import sysconfig
 from collections.abc import Callable
@@ -36,10 +37,13 @@ ENGINE = (
     *("fused", "gradients", "models", "optimizers", "problems", "prompts", "training"),
     *("transformer", "sweeps.plumbing.isolation", "sweeps.plumbing.jobs"),
 )
+GLOBALS, ATTRIBUTES = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
 IMPORTERS = ("import_module", "__import__")
 BOOKKEEPING = {"_abc_impl", "_is_protocol", "_is_runtime_protocol"}
 ATOMS = (type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range)
+LARGE_FILE = 2**20  # bytes; these are hashed again only if their size or times change
 Hook = Callable[[torch.Tensor], Any]
+Named = list[tuple[str, Any]]
 
 
 class _WithoutProse(ast.NodeTransformer):
@@ -56,6 +60,22 @@ def engine_digest() -> str:
         for path in sorted(base.rglob("*.py")) if base.is_dir() else [base.with_suffix(".py")]:
             digest.update(ast.dump(_WithoutProse().visit(ast.parse(path.read_bytes()))).encode())
     return digest.hexdigest()
+
+
+def _hash_file(path: str, *version: int) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+_hash_large_file = cache(_hash_file)
+
+
+def file_digest(path: str) -> str | None:
+    if not os.path.isfile(path):  # reading a pipe or a device would empty it, or never end
+        return None
+    status = os.stat(path)
+    hash_file = _hash_large_file if status.st_size > LARGE_FILE else _hash_file
+    return hash_file(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _shadows_standard_library(package: str) -> bool:
@@ -111,6 +131,13 @@ def _is_bookkeeping(name: str, value: Any) -> bool:
     return is_dunder_data or name in BOOKKEEPING or inspect.isdatadescriptor(value)
 
 
+def _is_derived(kind: type, name: str) -> bool:
+    """A library's cached property follows from the rest. The user's own may be overwritten."""
+    found = inspect.getattr_static(kind, name, None)
+    home = getattr(found.func, "__module__", "") if isinstance(found, cached_property) else ""
+    return home.partition(".")[0] in (*LIBRARIES, "lintrans")
+
+
 class Fingerprint:
     """`digest` identifies the value. `modules` names the modules whose code it follows, and
     `imported` those that the code imports as it runs."""
@@ -162,7 +189,7 @@ class Fingerprint:
             self._hash.update(value.tobytes())
             return value.shape, value.dtype
         if isinstance(value, ModuleType):
-            return self._module(value, [name for name in vars(value) if name[:2] != "__"])
+            return self._module(value, [name for name in vars(value) if name[:2] != "__"], set())
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, type):
@@ -187,24 +214,32 @@ class Fingerprint:
             self.modules.add(module or "")
         return follows
 
-    def _module(self, module: ModuleType, names: list[str], within: tuple[Any, ...] = ()) -> Any:
+    def _module(self, module: ModuleType, names: list[str], whole: set[str], *within: Any) -> Any:
         """Only the attributes that the code at hand mentions."""
         if module in within or not self._follows(module.__name__):
             return module.__name__, library_version(module.__name__)
         found = [(name, vars(module)[name]) for name in names if name in vars(module)]
-        return tuple(
-            (name, self._module(item, names, (*within, module)) if inspect.ismodule(item) else item)
+        return self._used(found, names, whole, *within, module)
+
+    def _used(self, found: Named, names: list[str], whole: set[str], *within: Any) -> Named:
+        """Each value, but of a module only `names`, unless it is wanted `whole`."""
+        return [
+            (name, self._module(item, names, whole, *within))
+            if inspect.ismodule(item) and name not in whole
+            else (name, item)
             for name, item in found
-        )
+        ]
 
     def _function(self, function: FunctionType) -> Any:
         home = function.__globals__.get("__name__")
-        cells = []
-        for cell in function.__closure__ or ():
+        read: Named = []
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
             with suppress(ValueError):  # not yet filled
-                cells.append(cell.cell_contents)
+                read.append((name, cell.cell_contents))
         if not self._follows(home):
-            inner = getattr(function, "__wrapped__", tuple(cells))
+            inner = getattr(function, "__wrapped__", read)
             return home, library_version(home), function.__code__.co_qualname, inner
 
         instructions = _instructions(function.__code__)
@@ -213,20 +248,22 @@ class Fingerprint:
         def names_in(*operations: str) -> list[str]:
             return sorted({name for operation, name in instructions if operation in operations})
 
-        scope, loads = function.__globals__, ("LOAD_GLOBAL", "LOAD_NAME")
-        read = [scope[name] for name in names_in(*loads) if name in scope]
-        called_with = {(a, b) for (_, a), (op, b) in pairs if op == "LOAD_CONST" and type(b) is str}
-        by_name = sorted(name for called, name in called_with if called in IMPORTERS)
+        scope = function.__globals__
+        read += [(name, scope[name]) for name in names_in(*GLOBALS) if name in scope]
+        called_with = [(a, b) for (_, a), (op, b) in pairs if op == "LOAD_CONST" and type(b) is str]
+        by_name = [name for called, name in called_with if called in IMPORTERS]
         for name in (*names_in("IMPORT_NAME"), *by_name):
-            read += self._import(name, scope.get("__package__"), names_in("IMPORT_FROM"))
-        attributes = names_in("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
-        used = [self._module(v, attributes) if inspect.ismodule(v) else v for v in cells + read]
+            modules = self._import(name, scope.get("__package__"), names_in("IMPORT_FROM"))
+            read += [(name, module) for module in modules]
+        attributes = sorted({*names_in(*ATTRIBUTES, "IMPORT_FROM"), *(b for _, b in called_with)})
         # Of a module that is handed on, as in getattr(config, name), any part may be read.
-        for (operation, name), (following, _) in pairs:
-            if operation in loads and following not in ("LOAD_ATTR", "LOAD_METHOD"):
-                module = scope.get(name)
-                if inspect.ismodule(module) and self._follows(module.__name__):
-                    used.append(module)
+        handed_on = {
+            name
+            for (operation, name), (following, attribute) in pairs
+            if operation.startswith((*GLOBALS, "LOAD_DEREF", "LOAD_FAST", "LOAD_ATTR"))
+            and (following not in ATTRIBUTES or attribute == "__dict__")
+        }
+        used = self._used(read, attributes, handed_on)
         used += [item for item in vars(function).items() if not item[0].startswith("__")]
         return function.__code__, function.__defaults__, function.__kwdefaults__, tuple(used)
 
@@ -256,8 +293,11 @@ class Fingerprint:
 
     def _instance(self, value: Any) -> Any:
         kind = type(value)
-        if isinstance(value, io.IOBase) or kind.__module__ in ("_thread", "_contextvars"):
-            return kind.__name__  # streams and locks do not shape a result
+        if kind.__module__ in ("_thread", "_contextvars"):
+            return kind.__name__  # locks do not shape a result
+        if isinstance(value, io.IOBase) and kind not in (io.StringIO, io.BytesIO):
+            is_read = not value.closed and value.readable() and hasattr(value, "name")
+            return file_digest(str(value.name)) if is_read else None  # type: ignore[attr-defined]
         try:
             registered = copyreg.dispatch_table.get(kind)  # patterns and ufuncs, among others
             recipe = registered(value) if registered else value.__reduce_ex__(4)
@@ -269,10 +309,6 @@ class Fingerprint:
         if isinstance(recipe, str):
             return getattr(value, "__module__", None), recipe
         build, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
-        if type(state) is dict:  # cached properties come and go, and follow from the rest
-            state = tuple(
-                (name, item)
-                for name, item in state.items()
-                if not isinstance(inspect.getattr_static(kind, str(name), None), cached_property)
-            )
+        if type(state) is dict:
+            state = tuple(item for item in state.items() if not _is_derived(kind, str(item[0])))
         return kind, build, arguments, state or None, tuple(items or ()), tuple(pairs or ())

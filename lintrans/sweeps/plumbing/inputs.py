@@ -8,15 +8,16 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from importlib.util import source_from_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from lintrans.sweeps.plumbing.fingerprint import library_version
+from lintrans.sweeps.plumbing.fingerprint import file_digest, library_version
 
 
 class Source(NamedTuple):
@@ -28,33 +29,19 @@ Inputs = dict[Source, str]  # a digest of what was found there
 UNKNOWN = ""  # a digest that matches no other
 EVENTS = {"open": "file", "sqlite3.connect": "file", "os.listdir": "folder", "os.scandir": "folder"}
 # What these read, for imports, tracebacks and compiling, shapes no result.
-HOUSEKEEPERS = re.compile(r"importlib.(_b|meta)|linecache|numba\b|torch._(inductor|dynamo.convert)")
+HOUSEKEEPERS = re.compile(
+    r"importlib.(\w+._?find|meta)|linecache|numba\b|torch._(inductor|dynamo.convert)"
+)
 NOT_INPUTS = ("/proc/", "/sys/", str(Path(__file__).parents[2]) + os.sep)
-LARGE_FILE = 2**20  # bytes; these are hashed again only if their size or times change
 _found: ContextVar[Inputs | None] = ContextVar("found", default=None)
 
 
-def _hash_file(path: str, *version: int) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-_hash_large_file = cache(_hash_file)
-
-
-def _contents(path: str) -> str | None:
-    if not os.path.isfile(path):  # reading a pipe or a device would empty it, or never end
-        return None
-    status = os.stat(path)
-    hash_file = _hash_large_file if status.st_size > LARGE_FILE else _hash_file
-    return hash_file(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
 READERS: dict[str, Callable[[str], object]] = {
-    "file": _contents,
+    "file": file_digest,
     "folder": lambda path: sorted(os.listdir(path)),
     "path": os.path.exists,
     "variable": os.getenv,
+    "environment": lambda _: sorted(os.environ),
 }
 
 
@@ -77,12 +64,12 @@ def from_json(text: str) -> Inputs:
 
 def _is_for_the_user() -> bool:
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    modules = (frame.f_globals.get("__name__") or "" for frame in frames)
-    outside = (module for module in modules if module != __name__)
-    callers = set(takewhile(lambda module: not module.startswith("lintrans.sweeps"), outside))
+    names = (f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}" for frame in frames)
+    outside = (name for name in names if not name.startswith(__name__))
+    callers = set(takewhile(lambda name: not name.startswith("lintrans.sweeps"), outside))
     if any(map(HOUSEKEEPERS.match, callers)):
         return False
-    return any(library_version(module) is None for module in callers)
+    return any(library_version(name) is None for name in callers)
 
 
 def _note(kind: str, name: object, is_overwritten: bool = False) -> None:
@@ -91,6 +78,9 @@ def _note(kind: str, name: object, is_overwritten: bool = False) -> None:
     token = _found.set(None)  # what is read here is no input
     try:
         source = Source(kind, os.fsdecode(name))
+        if source.name.endswith(".pyc"):  # Python reads it in place of an unchanged source
+            with suppress(ValueError):
+                source = Source(kind, source_from_cache(source.name))
         if source not in found and not source.name.startswith(NOT_INPUTS) and _is_for_the_user():
             found[source] = UNKNOWN if is_overwritten else state_of(source)
     finally:
@@ -106,7 +96,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _was_scratch(source: Source, state: str) -> bool:
     """Whether the code wrote it before reading it, or has removed it since."""
-    is_absent = source.kind != "variable" and not os.path.exists(source.name)
+    is_absent = source.kind in ("file", "folder", "path") and not os.path.exists(source.name)
     return state == UNKNOWN or (is_absent and state_of(source) != state)
 
 
@@ -115,27 +105,28 @@ def _listen() -> None:
     sys.addaudithook(_audit)  # it cannot be removed
 
 
+def _noting(kind: str, function: Callable[..., Any], name: Callable[..., object]) -> Any:
+    def noting(*arguments: Any, **options: Any) -> Any:
+        _note(kind, name(*arguments, **options))
+        return function(*arguments, **options)
+
+    return noting
+
+
 @contextmanager
 def watching() -> Iterator[Inputs]:
     """Collects what this thread reads, as it was at the first reading."""
-    get_variable, stat = type(os.environ).__getitem__, os.stat  # these raise no audit event
-
-    def noting_variable(environment: Any, name: Any) -> Any:
-        _note("variable", name)
-        return get_variable(environment, name)
-
-    def noting_path(path: Any, **options: Any) -> os.stat_result:
-        _note("path", path)
-        return stat(path, **options)
-
+    environ = type(os.environ)
+    silent = {  # these raise no audit event
+        "__getitem__": _noting("variable", environ.__getitem__, lambda _, name: name),
+        "__iter__": _noting("environment", environ.__iter__, lambda _: "as a whole"),
+    }
+    stat = _noting("path", os.stat, lambda path, **_: path)
     _listen()
     found: Inputs = {}
     token = _found.set(found)
     try:
-        with (
-            patch.object(type(os.environ), "__getitem__", noting_variable),
-            patch.object(os, "stat", noting_path),
-        ):
+        with patch.multiple(environ, **silent), patch.object(os, "stat", stat):
             yield found
     finally:
         _found.reset(token)

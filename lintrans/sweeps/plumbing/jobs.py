@@ -7,12 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from decimal import Decimal
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 import xarray as xr
+from torch.utils._pytree import tree_map_only
 
 from lintrans._random import isolated, stream
 from lintrans.evaluation import GROUP_SIZE, Score, evaluate_together
@@ -203,9 +206,21 @@ def _to_dataset(job: Job, run: Run, scores: dict[int, Score]) -> Outcome:
         return Failure.of(job, error, unmeasured=dataset)
 
 
+def _as_array(tensor: torch.Tensor) -> np.ndarray:
+    is_narrow = tensor.is_floating_point() and tensor.itemsize < 4 and tensor.dtype != torch.half
+    return (tensor.float() if is_narrow else tensor).numpy(force=True)  # NumPy has no bfloat16
+
+
 def _joined(job: Job, dataset: xr.Dataset, measured: xr.Dataset | Mapping[str, Any]) -> xr.Dataset:
-    measured = measured if isinstance(measured, xr.Dataset) else xr.Dataset(measured)
+    if not isinstance(measured, xr.Dataset):
+        measured = xr.Dataset(tree_map_only(torch.Tensor, _as_array, dict(measured or {})))
+    for name, values in measured.items():
+        if values.dtype == object and {Fraction, Decimal} & {*map(type, values.values.flat)}:
+            measured = measured.assign({name: values.astype(float)})
+    # Such as the `step` that stays on run.history["loss"][-1]
+    measured = measured.drop_vars({*dataset.dims} & {*measured.coords} - {*measured.dims})
     taken = {*dataset.data_vars, "optimizer", "lr", "seed", "trial", "run", *job.labels}
+    taken |= {*dataset.dims} - {*measured.dims}
     if clash := taken & {*measured.variables, *measured.dims}:
         raise ValueError(f"measure returned {sorted(clash)}, which a sweep uses itself")
     merged = xr.merge([dataset, measured], join="outer", compat="no_conflicts")

@@ -1,9 +1,9 @@
 """Before stored runs are used again, a check that today's code would still make them.
 
 A run's name covers the code that can be seen. Two checks cover the rest: what the run read must be
-unchanged, and one whole run is repeated for each lot. A lot is the runs of one optimizer, problem
-and measure that one call stored. The same code made them, so they stand or fall together, while an
-interrupt may have left another call's runs as they were.
+unchanged, and one whole run is repeated for each lot. A lot is the runs that one call stored and
+that differ in seed and learning rate alone. Another setting may take another path through the code,
+and an interrupt may have left another call's runs as they were.
 """
 
 import platform
@@ -11,6 +11,7 @@ import uuid
 import warnings
 from collections import defaultdict
 from contextlib import closing
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -34,8 +35,7 @@ NO_REPLAY = "do not replay: the code or its data has changed, or the seed does n
 
 class Lot(NamedTuple):
     optimizer: str
-    problem: str
-    measure: str
+    settings: str
     call: str
 
 
@@ -122,11 +122,11 @@ class Replay:
         return picked
 
     def _lot(self, job: Job, run: xr.Dataset) -> Lot:
-        problem, measure = (self._identities.of(part).digest for part in (job.problem, job.measure))
-        return Lot(job.labels["optimizer"], problem, measure, run.attrs["call"])
+        settings = self._identities.key(replace(job, lr=0, seed=0))
+        return Lot(job.labels["optimizer"], settings, run.attrs["call"])
 
     def _reject(self, lot: Lot, reason: str) -> None:
-        if lot not in self._stale:
-            self._stale.add(lot)
+        if all(lot.optimizer != stale.optimizer for stale in self._stale):
             message = f"stored runs of {lot.optimizer!r} {reason}. Computing them again."
             warnings.warn(message, stacklevel=2)
+        self._stale.add(lot)

@@ -69,6 +69,8 @@ class _Pickler(cloudpickle.Pickler):
             home = value.__module__
             if home not in sys.modules or home == "__main__" or _own([home]):
                 return _cached, (value.__wrapped__, value.cache_parameters())
+        if type(value) is functools.cached_property:  # in Python 3.11 it holds a lock
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
         if isinstance(value, torch.Tensor) and any(hooks := hooks_of(value)):  # it would lose them
             return *value.__reduce_ex__(4), hooks, None, None, register_hooks
         return super().reducer_override(value)

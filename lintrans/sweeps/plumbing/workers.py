@@ -7,6 +7,7 @@ apart each time, until a death can be the fault of one run alone.
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, closing, suppress
@@ -126,7 +127,9 @@ class Workers:
         packed(jobs)  # refuses what cannot be sent, before any work
         left = dict(jobs)
         for attempt in self._attempts:
-            with closing(attempt(map(packed, groups))) as finished:
+            with warnings.catch_warnings(), closing(attempt(map(packed, groups))) as finished:
+                # Between runs, loky replaces a worker that has grown or stood idle. None is lost.
+                warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
                 for outcomes, seconds in finished:
                     for index in outcomes:
                         del left[index]

@@ -1,18 +1,21 @@
-"""Copies of a model that behave as the original does, and share no weights with it."""
+"""Copies of a model or a batch that behave as the original does, and share no tensors with it."""
 
 import copy
+import gc
 import operator
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from types import CellType, FunctionType, MethodType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils.data import Dataset
 
 Model = TypeVar("Model", bound=nn.Module)
 Copies = dict[int, Any]  # `deepcopy`'s memo: from an original's id to what stands for it
+_NOT_DATA = type | ModuleType | FunctionType | nn.Module | Dataset  # a batch may point to these
 
 
 class _Detaching(TorchFunctionMode):
@@ -117,3 +120,30 @@ def copy_model(model: Model) -> Model:
         for hook in (old._post_accumulate_grad_hooks or {}).values():
             new.register_post_accumulate_grad_hook(_rebound(hook, copies))
     return twin
+
+
+def copy_batch(batch: Any, dtype: torch.dtype | None = None) -> Any:
+    """A batch that a loss may pop from or write to, with its floating tensors in `dtype`."""
+    copies: Copies = {}
+    waiting, seen = [batch], {}
+    while waiting:
+        if id(item := waiting.pop()) in seen:
+            continue
+        seen[id(item)] = item
+        if isinstance(item, Tensor):
+            precision = dtype if item.is_floating_point() else None
+            twin = item.detach().to(precision, copy=True)
+            copies[id(item)] = twin.requires_grad_(item.requires_grad and item.is_leaf)
+        elif isinstance(item, _NOT_DATA) or not _can_be_copied(item):
+            copies[id(item)] = item
+        else:
+            waiting += gc.get_referents(item)
+    return copy.deepcopy(batch, copies)
+
+
+def _can_be_copied(item: object) -> bool:
+    try:
+        copy.copy(item)
+    except Exception:  # a lock or an open file, say, and pickling can refuse in any way
+        return False
+    return True

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from lintrans import _checks
-from lintrans._copying import copy_model
+from lintrans._copying import copy_batch, copy_model
 from lintrans._progress import progress_bar
 from lintrans._random import isolated, stream
 from lintrans.fused import choice
@@ -112,11 +112,11 @@ def _loss_function(problem: Any, model: nn.Module, form: str) -> Callable[[Any],
 
     def losses(batch: Any) -> np.ndarray:
         nonlocal function
-        try:
-            found = function(model, batch)
+        try:  # a loss may write to its batch, which other models share
+            found = function(model, copy_batch(batch))
         except RuntimeError:  # a loss may take derivatives itself; no other pays for a graph
             function = torch.enable_grad()(function)
-            found = function(model, batch)
+            found = function(model, copy_batch(batch))
         return found.detach().cpu().double().numpy().reshape(-1)
 
     return losses

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from lintrans.gradients import graph_nodes
 from lintrans.measurements._flat import dot, norm
-from lintrans.measurements._subject import Batch, Loss, graph_nodes
+from lintrans.measurements._subject import Batch, Loss
 
 # Relative steps, likeliest first. ReLU needs a short one, so as to cross no kink. A loss that
 # rounds to float32 on the way, as most language models' do, needs a long one.

@@ -1,31 +1,26 @@
 """The private copy of a model that is measured, and the checks that it stands for the original."""
 
-import copy
-import gc
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.graph import Node
-from torch.utils.data import Dataset
 
 from lintrans import _checks
-from lintrans._copying import copy_model
+from lintrans._copying import copy_batch, copy_model
 from lintrans._random import isolated
 from lintrans.fused.choice import choose
-from lintrans.gradients import checked_loss, flatten, trainable
+from lintrans.gradients import checked_loss, flatten, graph_nodes, trainable, weights_reached
 from lintrans.measurements._flat import norm
 from lintrans.measurements._state import State, model_parts
 from lintrans.problems import Problem
 
 Batch = Any  # only the loss looks inside
 Loss = Callable[[Any, Batch], Tensor]
-_NOT_DATA = type | ModuleType | FunctionType | nn.Module | Dataset  # a batch may point to these
 
 
 def without_shortcuts(loss: Loss) -> Problem:
@@ -81,8 +76,7 @@ def _check_copy(
         return flatten(part.to_dense() for part in found)
 
     loss = loss_of(private)
-    nodes = graph_nodes([loss])
-    reached = {id(node.variable) for node in nodes if hasattr(node, "variable")}
+    reached = weights_reached(loss)
     for name, parameter in model.named_parameters():
         if id(parameter) in reached:
             raise ValueError(
@@ -93,8 +87,7 @@ def _check_copy(
     if reached.isdisjoint(map(id, trainable(private))):
         raise ValueError("the loss does not depend on the model that it is given")
 
-    steps, loss = len(nodes), loss.detach()
-    del nodes  # they hold the activations
+    steps, loss = len(graph_nodes([loss])), loss.detach()
     original = loss_of(model)
     same_steps, original = len(graph_nodes([original])) == steps, original.detach()
     rounding = min(100 * torch.finfo(trainable(model)[0].dtype).eps, 0.01)
@@ -128,17 +121,6 @@ def _differ(first: Tensor, second: Tensor, tolerance: float) -> bool:
     return gap > tolerance * max(sizes)
 
 
-def graph_nodes(tensors: list[Tensor]) -> set[Node]:
-    """Every step of the backward pass from `tensors`."""
-    seen = set()
-    waiting = [tensor.grad_fn for tensor in tensors]
-    while waiting:
-        if (node := waiting.pop()) is not None and node not in seen:
-            seen.add(node)
-            waiting.extend(following for following, _ in node.next_functions)
-    return seen
-
-
 @contextmanager
 def plain_autograd(model: nn.Module) -> Iterator[None]:
     """Whatever surrounds the call: gradients on, and neither autocast nor torch.compile."""
@@ -150,29 +132,3 @@ def plain_autograd(model: nn.Module) -> Iterator[None]:
         if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         yield
-
-
-def copy_batch(batch: Batch, dtype: torch.dtype | None = None) -> Batch:
-    """A batch that a loss may pop from or write to, with its floating tensors in `dtype`."""
-    copies: dict[int, object] = {}  # `deepcopy`'s memo
-    waiting, seen = [batch], {}
-    while waiting:
-        if id(item := waiting.pop()) in seen:
-            continue
-        seen[id(item)] = item
-        if isinstance(item, Tensor):
-            precision = dtype if item.is_floating_point() else None
-            copies[id(item)] = item.detach().to(precision, copy=True)
-        elif isinstance(item, _NOT_DATA) or not _can_be_copied(item):
-            copies[id(item)] = item
-        else:
-            waiting += gc.get_referents(item)
-    return copy.deepcopy(batch, copies)
-
-
-def _can_be_copied(item: object) -> bool:
-    try:
-        copy.copy(item)
-    except Exception:  # a lock or an open file, say, and pickling can refuse in any way
-        return False
-    return True

@@ -11,18 +11,16 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from lintrans._copying import copy_model
+from lintrans._copying import copy_batch, copy_model
 from lintrans._random import isolated, stream
 from lintrans.fused.choice import choose
 from lintrans.fused.kernel import FusedLoss
-from lintrans.gradients import assign, flatten, gradient_function, trainable, unflatten
+from lintrans.gradients import assign, flatten, gradient_function, graph_nodes, trainable, unflatten
 from lintrans.measurements._flat import is_finite, matrix_slices
 from lintrans.measurements._second_derivative import Differenced, choose_step, needs_checking
 from lintrans.measurements._state import State, model_parts
 from lintrans.measurements._subject import (
     Batch,
-    copy_batch,
-    graph_nodes,
     plain_autograd,
     private_copy,
     without_shortcuts,

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from lintrans import _checks
+from lintrans._copying import copy_batch
 from lintrans._random import isolated, stream
 from lintrans.gradients import gradient_function
 from lintrans.measurements._flat import is_finite, matrix_slices, random_signs, weight_count
 from lintrans.measurements._state import GENERATORS, State, model_parts
-from lintrans.measurements._subject import Batch, copy_batch, plain_autograd, private_copy
+from lintrans.measurements._subject import Batch, plain_autograd, private_copy
 from lintrans.measurements._surface import first_finite
 from lintrans.measurements.tails import MINIMUM_DRAWS, central_draw, compare_with_null, row_norms
 from lintrans.problems import Problem, sampler

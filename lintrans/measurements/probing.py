@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from lintrans import _checks
+from lintrans._copying import copy_batch
 from lintrans._progress import progress_bar
 from lintrans._random import isolated
 from lintrans.gradients import flatten, trainable
@@ -23,7 +24,6 @@ from lintrans.measurements._subject import (
     Batch,
     Loss,
     check_model,
-    copy_batch,
     private_copy,
     without_shortcuts,
 )

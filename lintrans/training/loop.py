@@ -11,7 +11,7 @@ import xarray as xr
 from torch import Tensor, nn
 
 from lintrans import _checks
-from lintrans._copying import copy_model
+from lintrans._copying import copy_batch, copy_model
 from lintrans._random import isolated, stream
 from lintrans.gradients import trainable
 from lintrans.optimizers import OptimizerFactory
@@ -113,6 +113,7 @@ class Trainer:
     def advance(self, batches: Iterable[Any]) -> None:
         for batch in batches:
             step = self.done
+            intact = copy_batch(batch) if step == self.recipe.steps - 1 else batch  # a loss may pop
             if step in self.wanted:
                 self.states[step], before = self.stepper.state(), self.stepper.weights()
             try:
@@ -129,7 +130,7 @@ class Trainer:
             if step in self.wanted and self.diverged_at is None:
                 self.updates[step] = self.stepper.weights() - before
             if not self.active:
-                self._end(batch)
+                self._end(intact)
                 return
 
     def _end(self, last_batch: Any) -> None:

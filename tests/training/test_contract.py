@@ -333,6 +333,22 @@ def test_the_kernel_gives_way_to_a_change_in_mid_run(trains):
     assert_same(run, *plain_loop(lt.Regression(), lambda m: Switches(m.parameters(), 1.0)))
 
 
+def test_a_loss_may_use_up_its_batch():
+    class Greedy(Network):
+        def sample(self, size, generator):
+            return {"x": super().sample(size, generator)}
+
+        def loss(self, model, batch):
+            return super().loss(model, batch.pop("x").div_(2))
+
+    run = lt.train(Greedy(), ADAM, LR, clip=CLIP, **SHORT)
+    assert_same(run, *plain_loop(Greedy(), adamw))
+    options = SHORT | {"clip": CLIP, "snapshots": [0], "eval_samples": 50, "workers": 1}
+    grid = lt.sweep(Greedy(), {"Adam": ADAM}, [LR], [0], **options)
+    expected = Greedy().loss(run.model, Greedy().sample(50, stream(0, "evaluation")))
+    assert grid["mean_loss"].item() == pytest.approx(expected.item())
+
+
 def test_a_forward_pass_that_changes_the_model_runs_once_a_step():
     def drift(model):
         model[0].register_forward_hook(lambda layer, x, y: layer.bias.data.add_(0.1) is None or y)

@@ -309,7 +309,7 @@ plots.show(
 #
 # The **small language model** has everything that the linear model leaves out: embeddings, softmax,
 # LayerNorm, MLPs and a cross-entropy loss. It has 89,248 weights, and in the study it learns the
-# King James Bible for 200 steps. Tuned Adam beats tuned, clipped SGD there by 0.29 nats. On the
+# King James Bible for 200 steps. Tuned Adam beats tuned, clipped SGD there by 0.30 nats. On the
 # CNN, which sorts [Fashion-MNIST](https://arxiv.org/abs/1708.07747) images, the difference is 0.02.
 #
 # The language model is a problem like any other, so it is the natural second opinion. Here it runs
@@ -340,7 +340,7 @@ assert paired_ratio(*scores["regression"].sel(optimizer=signs)).estimate < 1.5
 assert (behind.sel(task="small LM") < 0).mean() > 0.5
 assert studies.claim("14c").verdict() == "holds with conditions"
 leads = {n: scores[n].sel(optimizer=["Clipped SGD", "Adam"]) for n in ("small LM", "CNN")}
-quoted(paired_difference(*leads["small LM"]).estimate, "0.29", "there by {} nats")
+quoted(paired_difference(*leads["small LM"]).estimate, "0.30", "there by {} nats")
 quoted(paired_difference(*leads["CNN"]).estimate, "0.02", "the difference is {}.")
 model = real.LanguageModel(real.python_docs()).init(torch.Generator())
 quoted(sum(weight.numel() for weight in model.parameters()), "89,248", "It has {} weights")

@@ -611,6 +611,7 @@ short = lt.compare(
     {"SGD": lt.sgd, "Adam": lt.adam},
     lrs=[0.01, 0.03, 0.1, 0.3],
     steps=100,
+    searches=1,
     workers=1,
     progress=False,
 )

@@ -289,7 +289,7 @@ wave = lt.compare(
     steps=200,
     batch_size=250,
     tuning_seeds=[1000],
-    seeds=range(6),
+    seeds=range(4),
     eval_samples=1000,
     workers=WORKERS,
     progress=False,
@@ -301,14 +301,15 @@ plots.show(
     caption="What `wave.plot()` draws: the training curves, each learning rate that was tried, and "
     "each optimizer against Adam." + claim.says("Adam is well ahead."),
     alt="Three falling loss curves; three curves of loss against learning rate, each with a star "
-    "at its lowest point; and each optimizer's speed-up and loss against Adam's, with intervals.",
+    "at its lowest point; and each optimizer's loss against Adam's, with intervals.",
 )
 
 # %% tags=["remove-cell"]
 claim(wave.to_pandas()["ratio"].drop("Adam").min() > 1.5, "Adam is well ahead on the wave")
 
 # %% [markdown]
-# That call tunes only the learning rate, widening the grid if a best value is at its edge. It clips
+# That call tunes only the learning rate, widening the grid if a best value is at its edge. It
+# makes the whole search five times, so that its intervals cover the luck of tuning. It clips
 # at 1 unless you pass `clip=None`. Before you claim a win, tune the rest with `spaces=`, as in
 # [Chapter 12](12_tuning.ipynb). `wave.to_latex()` gives a table for your paper, and
 # [Sweeps and comparisons](../book/sweeps.md) has every option.

@@ -26,6 +26,7 @@ LIMITS = {
     "trials": 10**4,
     "workers": 10**4,
     "lanczos_steps": 10**3,
+    "searches": 10**3,
 }
 LONGEST_LIST = 10**6
 SURELY_FITS = 2**26  # bytes; asking the system for every small batch would slow training

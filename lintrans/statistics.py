@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
 RESAMPLES = 4000
 CURVE_POINTS = 60
@@ -60,6 +61,63 @@ def paired_difference(first: ArrayLike, second: ArrayLike) -> Interval:
         return interval(np.where(left == right, 0.0, left - right))
 
 
+def across_searches(values: ArrayLike, *, ratios: bool = True, verdicts: int = 1) -> Interval:
+    """The mean of one value for each independent search, with Student's interval.
+
+    A search is the unit of evidence, so the interval covers the luck of tuning as well as of the
+    seeds. One search gives no interval: its ends are NaN. If a value is infinite, as after a
+    divergence, the result is the median, with the whole range.
+
+    Args:
+        values: Each search's ratio or difference.
+        ratios: Take the geometric mean. False is for differences.
+        verdicts: How many such intervals are read together. Each is widened, so that all of them
+            hold with a chance of 95% (Bonferroni's rule).
+    """
+    sample = np.asarray(values, dtype=np.float64)
+    if sample.ndim != 1 or len(sample) == 0 or np.isnan(sample).any():
+        raise ValueError("values must be a non-empty list of numbers, none of them NaN")
+    if len(sample) == 1:
+        return Interval(float(sample[0]), np.nan, np.nan)
+    with np.errstate(all="ignore"):
+        points = np.log(sample) if ratios else sample
+        if not np.isfinite(points).all():
+            return Interval(*map(float, (np.median(sample), sample.min(), sample.max())))
+        error = points.std(ddof=1) / np.sqrt(len(points))
+        reach = error * stdtrit(len(points) - 1, 1 - 0.025 / verdicts)
+        found = points.mean() + np.array([0, -reach, reach])
+        return Interval(*map(float, np.exp(found) if ratios else found))
+
+
+def planned_speed_up(baseline: xr.DataArray, contender: xr.DataArray) -> float:
+    """How many times fewer steps ``contender`` needs for the same loss, each side tuned for that.
+
+    The loss is the higher of the two sides' best, plus 5% of it (or of its fall, if less), since
+    otherwise noise would decide when a plateau is reached. The steps that each side needs are
+    interpolated between its lengths. The result is NaN if a side is already there at the shortest
+    length, and 0 or infinite if only one side ever finished a run.
+
+    Args:
+        baseline, contender: Over ``steps``, the final losses of runs of several lengths, each of
+            which was tuned and scheduled for its own length.
+    """
+    sides = xr.align(baseline.sortby("steps"), contender.sortby("steps"), join="exact")
+    best = np.minimum.accumulate([side.fillna(np.inf) for side in sides], axis=1)
+    worse = best[best[:, -1].argmax()]
+    if worse[-1] == np.inf:
+        return np.nan if np.isinf(best).all() else float(np.inf if best[1, -1] < np.inf else 0)
+    level = worse[-1] + LEVEL_MARGIN * min(abs(worse[-1]), worse[0] - worse[-1])
+    if (best[:, 0] <= level).any():
+        return np.nan
+    lengths, needed = np.log(sides[0]["steps"].values), []
+    for losses in best:
+        around = (losses <= level).argmax() - np.array([0, 1])
+        values = np.append(losses[around], level).clip(max=1e300)
+        values = np.log(values) if values.min() > 0 else values
+        needed.append(np.interp(values[2], values[:2], lengths[around]))
+    return float(np.exp(needed[0] - needed[1]))
+
+
 def _labels(values: Any, dim: Any = None) -> pd.Index | None:
     if isinstance(values, xr.DataArray) and values.ndim:
         return values.indexes.get(dim or values.dims[0])
@@ -102,15 +160,8 @@ def speed_up(
     A run that diverged, or ends no lower than it began, never arrives. The speed-up on that seed is
     then 0 or infinite, or 1 if neither arrives.
 
-    Three cautions:
-
-    - Under a decaying schedule much of the fall comes late, when the schedule says so, and a run
-      planned for fewer steps would have arrived sooner. The speed-up is then drawn towards 1, and
-      between unlike schedules it can favour the wrong side. The true figure needs runs of several
-      lengths.
-    - On a plateau, tuning for the final loss favours the lowest learning rate that just arrives.
-      Tune for speed instead.
-    - It says nothing of what the better run does below the level. Read it beside the final losses.
+    It describes these two curves, and not what either optimizer could do in a run that was tuned
+    for that loss: that is :func:`planned_speed_up`. Use it only at a constant learning rate.
 
     Args:
         baseline, contender: Training losses over ``seed`` and ``step``, at every step or binned.

@@ -34,7 +34,9 @@ def run(lab: Lab) -> Tables:
             "eval_samples": 100_000,
         }
         label = f"setting {number}"
-        result = lab.compare(f"{label}, tuned", paper.problem, OPTIMIZERS, lrs=GRIDS, **recipe)
+        result = lab.compare(
+            f"{label}, tuned", paper.problem, OPTIMIZERS, lrs=GRIDS, searches=1, **recipe
+        )
         tuned[number], tuning[number] = with_whole_run(result.runs, bins=70), result.tuning
         runs = lab.sweep(f"{label}, published", paper.problem, OPTIMIZERS, paper.lrs, **recipe)
         published[number] = with_whole_run(runs, bins=70)

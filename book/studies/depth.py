@@ -80,6 +80,7 @@ def run(lab: Lab) -> Tables:
             widen=2,
             tuning_seeds=[1000, 1001] if layers <= 4 else [1000],  # for cost
             steps=paper.steps,
+            searches=1,
             **recipe,
         )
         tuned[layers], tuning[layers] = summary(result.runs), result.tuning

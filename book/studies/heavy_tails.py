@@ -58,7 +58,9 @@ def run(lab: Lab) -> Tables:
     recipe = {**shared, "steps": paper.steps, "clip": paper.clip, "eval_samples": 100_000}
     published = lab.sweep("sphere, published", paper.problem, OPTIMIZERS, paper.lrs, **recipe)
     grids = {"SGD": [0.3, 1.0, 3.0, 10.0], "Adam": [0.003, 0.01, 0.03, 0.1]}
-    tuned = lab.compare("sphere, tuned", paper.problem, OPTIMIZERS, lrs=grids, **search, **recipe)
+    tuned = lab.compare(
+        "sphere, tuned", paper.problem, OPTIMIZERS, lrs=grids, searches=1, **search, **recipe
+    )
 
     paper, gamma = lt.setting(3), {}
     known = studies.load("adam_vs_sgd")["runs"]["lr"].sel(setting=3)
@@ -72,7 +74,9 @@ def run(lab: Lab) -> Tables:
     grids = {"SGD": [0.03, 0.1, 0.3, 1.0, 3.0], "Adam": [0.003, 0.01, 0.03, 0.1, 0.3]}
     recipe["snapshots"] = PROBE_STEPS[-1:]
     for law, problem in LADDER.items():
-        result = lab.compare(f"ladder, {law}", problem, OPTIMIZERS, lrs=grids, **search, **recipe)
+        result = lab.compare(
+            f"ladder, {law}", problem, OPTIMIZERS, lrs=grids, searches=1, **search, **recipe
+        )
         ladder[law] = summary(result.runs).squeeze("snapshot", drop=True)
         tuning[law] = result.tuning
         runs = lab.sweep(

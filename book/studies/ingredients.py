@@ -91,6 +91,7 @@ def run(lab: Lab) -> Tables:
                 refine=0,
                 widen=2,
                 nonfinite="skip" if problem.layers > 3 else "stop",  # eight layers may overflow
+                searches=1,
                 **recipe,
             )
             found[name] = studies.with_whole_run(result.runs, bins).drop_dims("snapshot")

@@ -143,7 +143,7 @@ def run(lab: Lab) -> Tables:
     def search(label: str, case: str, names: list[str], **options: Any) -> lt.Comparison:
         optimizers, spaces = {n: OPTIMIZERS[n] for n in names}, {n: SPACES[n] for n in names}
         options |= {"spaces": spaces, "trials": 20, "tuning_seeds": [1000, 1001]}
-        return lab.compare(label, PROBLEMS[case], optimizers, **options)
+        return lab.compare(label, PROBLEMS[case], optimizers, searches=1, **options)
 
     few = [
         ("decay", "Setting 1", 300),
@@ -227,7 +227,7 @@ def one_scale_a_matrix_will_do(tables: Tables) -> Claim:
         "Adam's speed-up over an Adam with one second moment a matrix, found as in 12c.",
         {"decaying learning rate": cases},
         condition="In the four tasks that were tried, all with covariates that have no special "
-        "direction, in runs of up to 1000 steps. It does not carry over to full weights.",
+        "direction, in runs of up to 1000 steps. For full weights, see 12f.",
     )
 
 

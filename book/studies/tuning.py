@@ -30,7 +30,9 @@ def retuned(
     """The scores of each optimizer in `middles`, tuned from five doublings about its middle."""
     grids = {n: [float(f"{lr * 2.0**k:.3g}") for k in range(-2, 3)] for n, lr in middles.items()}
     recipe = {"steps": 1000, "clip": 1.0, "tuning_seeds": [1000, 1001], **changes}
-    result = lab.compare(label, problem, {n: OPTIMIZERS[n] for n in middles}, lrs=grids, **recipe)
+    result = lab.compare(
+        label, problem, {n: OPTIMIZERS[n] for n in middles}, lrs=grids, searches=1, **recipe
+    )
     lrs, tried = result.runs["lr"].values, result.tuning["lr"].values
     kept = with_whole_run(result.runs).drop_vars(["skipped", "worst_share"])
     return kept.assign(

@@ -60,6 +60,7 @@ def run(lab: Lab) -> Tables:
             schedule=lt.Schedule(2000),
             eval_samples=100_000,
             measure=anisotropy,
+            searches=1,
         )
         return result.runs.drop_dims("step")
 

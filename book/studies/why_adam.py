@@ -141,7 +141,7 @@ def run(lab: Lab) -> Tables:
         lrs = {n: [float(f"{lr * f:.3g}") for f in factors] for n, (_, lr) in entrants.items()}
         optimizers = {name: optimizer for name, (optimizer, _) in entrants.items()}
         options |= {"lrs": lrs, "steps": 1000, "tuning_seeds": [1000, 1001]}
-        return lab.compare(label, problem, optimizers, **options)
+        return lab.compare(label, problem, optimizers, searches=1, **options)
 
     plain = lt.Regression()
     main = tuned("optimizers", plain, {**PAIR, **RESCALED, **ADAMS, **MUON})

@@ -37,7 +37,7 @@ class Task:
 def task(problem: Problem, steps: int, batch_size: int, **changes: Any) -> Task:
     """A problem under the language models' recipe: warm-up, cosine decay and a clip at 1."""
     recipe = {"steps": steps, "batch_size": batch_size}  # the clip is the default
-    budget = {"trials": TRIALS, "tuning_seeds": TUNING_SEEDS, "seeds": SEEDS}
+    budget = {"trials": TRIALS, "tuning_seeds": TUNING_SEEDS, "seeds": SEEDS, "searches": 1}
     score = {"criterion": "typical", "eval_samples": 10_000}
     schedule = Schedule(steps, warmup=steps // 10)
     return Task(problem, {**recipe, "schedule": schedule, **budget, **score, **changes})

@@ -14,11 +14,11 @@ from lintrans.benchmarking.moving import Moving
 from lintrans.benchmarking.result import FILES, Benchmark
 from lintrans.benchmarking.standing import Standing
 from lintrans.optimizers import OptimizerFactory
-from lintrans.sweeps.comparison import tune_and_run
 from lintrans.sweeps.plumbing import Executor, shared_bar
 from lintrans.sweeps.reporting.folder import claim
 from lintrans.sweeps.search import STEP
 from lintrans.sweeps.space import Ranges, Space
+from lintrans.sweeps.winners import tune_and_run
 
 
 def _name(optimizer: OptimizerFactory, given: str | None, taken: list[str]) -> str:

@@ -10,7 +10,7 @@ from lintrans import _checks
 from lintrans.cli.loading import Loader
 from lintrans.optimizers import OptimizerFactory, Schedule, adam, sgd
 from lintrans.settings import setting
-from lintrans.sweeps import compare
+from lintrans.sweeps.comparison import SEARCHES, compare
 from lintrans.sweeps.reporting.folder import PAGE, claim
 from lintrans.sweeps.result import FILES, save
 from lintrans.sweeps.space import Ranges, in_words
@@ -51,6 +51,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--trials", type=int, metavar="N", help="tune the learning rate and the clip together")
     add("--spaces", metavar="FILE.py:NAME", help="what else to tune: a dict, named or written out")
     add("--search-seed", type=int, default=0, metavar="N", help="change it to search afresh")
+    add("--searches", type=int, default=SEARCHES, metavar="N", help="default: %(default)s")
+    add(
+        "--lengths",
+        type=int,
+        nargs="+",
+        default=(),
+        metavar="N",
+        help="shorter runs: a speed-up",
+    )
     add("--seeds", type=int, default=10, metavar="N", help="seeds to report on (default: 10)")
     add("--tuning-seeds", type=int, default=3, metavar="N", help="seeds to tune on (default: 3)")
     add("--criterion", choices=CRITERIA, default="typical", help="what tuning minimises")
@@ -128,6 +137,8 @@ def run(options: argparse.Namespace) -> int:
         optimizers,
         reference=options.reference,
         criterion=options.criterion,
+        searches=options.searches,
+        lengths=options.lengths,
         seeds=range(seeds),
         tuning_seeds=range(first, first + tuning_seeds),
         symptoms=options.symptoms,

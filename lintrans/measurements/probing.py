@@ -32,7 +32,6 @@ from lintrans.measurements.tails import MINIMUM_DRAWS
 
 PARTS = ("noise", "spectrum", "condition")
 WHOLE = "all"
-_EXACT_ONLY = ("condition_authors", "condition_eigen", "condition_eigen_all")
 
 Update = Tensor | NDArray | Sequence[Tensor] | Mapping[str, Tensor]
 Layers = Iterable[str] | Mapping[str, Iterable[str]]

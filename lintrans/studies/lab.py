@@ -120,6 +120,7 @@ def _toy(settings: Mapping[str, Any]) -> dict[str, Any]:
     if "tuning_seeds" not in settings:
         return small
     small["tuning_seeds"] = list(settings["tuning_seeds"])[:1]
+    small |= {"searches": min(2, settings["searches"]), "lengths": settings["lengths"] and [2, 4]}
     if settings["spaces"]:
         return small | {"trials": 2}
     lrs = settings["lrs"]

@@ -9,23 +9,26 @@ from typing import Any
 import xarray as xr
 
 from lintrans import _checks, measurements
+from lintrans._progress import progress_bar
 from lintrans.optimizers import OptimizerFactory
 from lintrans.problems import Problem
 from lintrans.sweeps.design import Design, check_seeds
-from lintrans.sweeps.grid import check_measure, gather
+from lintrans.sweeps.grid import check_measure
 from lintrans.sweeps.joint import Joint
-from lintrans.sweeps.plumbing import Executor, Failure, Measure
+from lintrans.sweeps.plumbing import Executor, Measure, shared_bar
 from lintrans.sweeps.rate_grid import RateGrid, Rates
-from lintrans.sweeps.reporting.context import Context, loss_unit
+from lintrans.sweeps.repeats import Repeat, at_length, check_lengths
+from lintrans.sweeps.reporting.context import loss_unit
 from lintrans.sweeps.result import Comparison
-from lintrans.sweeps.search import Strategy, jobs_for, review, search
+from lintrans.sweeps.search import Strategy
 from lintrans.sweeps.space import Ranges
-from lintrans.sweeps.tuning import CRITERIA, as_diverged
+from lintrans.sweeps.tuning import CRITERIA
+from lintrans.sweeps.winners import Winners, on_further, tune_and_run, winners
 from lintrans.training import Run
 from lintrans.training.recipe import Recipe
 
 RATES = (3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
-REFINE, WIDEN, TRIALS = 1, 3, 24
+REFINE, WIDEN, TRIALS, SEARCHES = 1, 3, 24, 5
 
 
 def _symptoms_and(measure: Measure | None, batch_size: int, problem: Problem, run: Run) -> Any:
@@ -48,6 +51,8 @@ def compare(
     spaces: Mapping[str, Ranges] | None = None,
     trials: int = TRIALS,
     search_seed: int = 0,
+    searches: int = SEARCHES,
+    lengths: Iterable[int] = (),
     tuning_seeds: Iterable[int] = (1000, 1001, 1002),
     seeds: Iterable[int] = range(10),
     target: float | None = None,
@@ -65,13 +70,14 @@ def compare(
 
         optimizers = {"Adam": lt.adam, "RMSprop": torch.optim.RMSprop}
         result = lt.compare(lt.Regression(), optimizers, steps=500)
-        print(result)  # speed-ups and final losses, with intervals
+        print(result)  # final losses against Adam's, with intervals
         result.chosen["RMSprop"]["lr"]
 
     By default only the learning rate is tuned, on a grid that starts as ``lrs``. With ``spaces``,
     several settings are tuned together. The winner has the fewest diverged tuning seeds, and then
     the lowest geometric mean of the criterion. A run that raises an exception counts as diverged,
-    and is named in the notes.
+    and is named in the notes. The whole search is then repeated, so that an interval covers its
+    luck.
 
     Args:
         problem: Any :class:`Problem`.
@@ -89,18 +95,24 @@ def compare(
             ``(low, high)`` is a logarithmic range, and a list holds choices, best given in order.
             ``"lr*clip"`` may stand for ``lr``, to search the longest step that clipping allows.
         trials: How many settings each optimizer tries from its space.
-        search_seed: Fixes which ones. Change it to repeat the search.
-        tuning_seeds: Seeds that choose the settings.
-        seeds: Other seeds, on which the result is reported.
+        search_seed: Fixes which ones.
+        searches: How many times to make the whole search. Each further one has its own trials or
+            its own shift of the grid, as many tuning seeds, and half as many reported ones. A
+            single search gives figures, but no intervals.
+        lengths: Shorter runs, such as ``[30, 100, 300]``, for which every search tunes afresh.
+            They give the speed-up: without them there is none.
+        tuning_seeds: Seeds that choose the first search's settings.
+        seeds: Other seeds, on which it is reported.
         target: The training loss for "steps to target". By default, the level that the reference
             has reached halfway through.
         symptoms: Also report gradient noise, conditioning and smoothness, from ``symptoms``,
             at ``snapshots``: by default a quarter, half and three quarters of the way through.
-        measure: As in :func:`sweep`, but for the reported runs only, as are ``snapshots``.
+        measure: As in :func:`sweep`, but only for the first search's reported runs, as are
+            ``snapshots``.
         eval_samples: Held-out examples that score each run.
         store: A folder that keeps each finished run. The same call then does only what is missing.
         workers: Number of processes; by default, all cores.
-        progress: Show a bar once a round has taken two seconds.
+        progress: Show a bar once the work has taken two seconds.
         **options: Options of :func:`train`. By default a run has ``steps=2000``,
             ``batch_size=1000``, ``clip=1.0`` and a constant learning rate.
 
@@ -141,59 +153,34 @@ def compare(
         raise ValueError("spaces replaces lrs, axes, refine and widen: put those values in spaces")
     else:
         strategy = Joint(design, spaces, trials, search_seed)
-    execute = Executor(store, workers, progress)
-    found = tune_and_run(strategy, execute, criterion, tuning_seeds, seeds, measure)
-    return replace(found, reference=reference, target=target)
+    searches = _checks.integer("searches", searches)
+    shorter = check_lengths(lengths, design.options, strategy.searched)
+    if shorter and criterion == "speed":
+        raise ValueError("lengths needs a criterion that is a final loss: 'typical' or 'mean'")
+    steps = Recipe(**design.options).steps
+    plans = [(Repeat(k, searches), n) for k in range(searches) for n in [steps, *shorter]][1:]
+    each = len(design.names) * (strategy.budget * len(tuning_seeds) + len(seeds))
+    _checks.integer("runs", each * (1 + len(plans)))
 
+    def again(repeat: Repeat, length: int) -> Winners:
+        own = Design(problem, optimizers, design.axes, eval_samples, at_length(options, length))
+        own_seeds = seeds[: -(-len(seeds) // 2)] if repeat.number else seeds
+        fresh = [[*map(repeat.seed, given)] for given in (tuning_seeds, own_seeds)]
+        return winners(strategy.repeated(own, repeat), execute, criterion, *fresh)
 
-def _on_failures(failures: list[Failure], what: str) -> list[str]:
-    return [
-        f"{len(failures)} {what}. The first, with {first.run}, raised {first.cause}"
-        for first in failures[:1]
-    ]
-
-
-def tune_and_run(
-    strategy: Strategy,
-    execute: Executor,
-    criterion: str,
-    tuning_seeds: list[int],
-    seeds: list[int],
-    measure: Measure | None = None,
-) -> Comparison:
-    """One whole search, and then its winners on fresh seeds, against the first of them."""
-    design, names = strategy.design, strategy.design.names
-    design.check_fits(len(names) * (strategy.budget * len(tuning_seeds) + len(seeds)))
-    search(strategy, execute, tuning_seeds, criterion)
-    tuning = strategy.table(tuning_seeds)
-
-    chosen = {name: strategy.chosen(name) for name in names}
-    jobs = [
-        replace(job, measure=measure)
-        for name in names
-        for job in jobs_for(design, name, chosen[name], seeds)
-    ]
-    runs, unmeasured, raised = [], [], {name: strategy.failures(name) for name in names}
-    for job, run in zip(jobs, execute(jobs, "report"), strict=True):
-        if not isinstance(run, Failure):
-            runs.append(run)
-        elif run.unmeasured is not None:  # no fault of the optimizer
-            unmeasured.append(run)
-            runs.append(run.unmeasured)
-        else:
-            raised[job.labels["optimizer"]].append(run)
-            runs.append(as_diverged(job.recipe.steps))
-    choices = {key: ("optimizer", values) for key, values in strategy.choices(tuning).items()}
-    reported = gather(runs, {"optimizer": names, "seed": seeds}).assign_coords(choices)
-
-    notes = []
-    for name, failures in raised.items():
-        notes += review(strategy, name, execute, tuning_seeds[0])
-        notes += _on_failures(
-            failures, f"of {name}'s runs raised an exception and count as diverged"
-        )
-    notes += _on_failures(unmeasured, "runs finished but could not be measured")
-    varying = ("optimizer", "seed", "labels", *strategy.searched)
-    settings = {key: value for key, value in jobs[0].settings().items() if key not in varying}
-    context = Context(strategy, jobs[:: len(seeds)], tuning)
-    return Comparison(tuning, reported, criterion, names[0], None, settings, notes, chosen, context)
+    execute = Executor(store, workers, progress=False)
+    with progress_bar(each * (1 + len(plans)), "compare", "run", progress) as bar:
+        token = shared_bar.set(bar)
+        try:
+            first = tune_and_run(strategy, execute, criterion, tuning_seeds, seeds, measure)
+            further = []
+            for done, (repeat, length) in enumerate(plans, start=1):
+                bar.update(done * each - bar.n)  # a search may not need its whole budget
+                further.append(again(repeat, length).brief(repeat.number))
+        finally:
+            shared_bar.reset(token)
+    tables = [first.searches, *(each.table for each in further)]
+    table = xr.merge(tables, join="outer", compat="no_conflicts")
+    table["search"] = table["search"].astype(int)
+    notes = [*first.notes, *on_further(further, design.names)]
+    return replace(first, reference=reference, target=target, notes=notes, searches=table)

@@ -1,5 +1,6 @@
 """The joint strategy: each optimizer has its own space, and all have the same number of trials."""
 
+import itertools
 import math
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from scipy.stats import qmc
 from lintrans import _checks
 from lintrans.sweeps.design import Design, label
 from lintrans.sweeps.grid import gather
+from lintrans.sweeps.repeats import Repeat
 from lintrans.sweeps.search import STEP, Edge, Strategy, Trial, coordinate, jobs_for, listed
 from lintrans.sweeps.space import Ranges, Space
 
@@ -54,6 +56,7 @@ class Joint(Strategy):
             _checks.choice("a name in spaces", name, design.names)
         if missing := [name for name in design.names if name not in spaces]:
             raise ValueError(f"spaces has no space for {', '.join(missing)}")
+        self.given = spaces
         self.spaces = {name: Space(f"spaces[{name!r}]", spaces[name]) for name in design.names}
         for name, space in self.spaces.items():
             if space.size < trials:
@@ -72,6 +75,13 @@ class Joint(Strategy):
         sizes = filter(None, [self.budget - self.budget // 2, *map(len, later)])
         for number, size in enumerate(sizes):
             yield [trial for name in self.trials for trial in self._add(name, number, size)]
+
+    def repeated(self, design: Design, repeat: Repeat) -> "Joint":
+        spaces = {name: dict(space) for name, space in self.given.items()}
+        for space, key in itertools.product(spaces.values(), ("lr", STEP)):
+            if isinstance(space.get(key), list):  # a grid, too
+                space[key] = repeat.shifted(space[key])
+        return Joint(design, spaces, self.budget, repeat.seed(self.seed))
 
     def _add(self, name: str, number: int, size: int) -> list[Trial]:
         """An optimizer's trials depend neither on its name nor on the other optimizers."""

@@ -10,6 +10,7 @@ import xarray as xr
 from lintrans import _checks
 from lintrans.sweeps.design import Design, check_rates
 from lintrans.sweeps.grid import gather
+from lintrans.sweeps.repeats import Repeat
 from lintrans.sweeps.search import Edge, Strategy, Trial, coordinate
 from lintrans.sweeps.tuning import rounded
 
@@ -42,6 +43,10 @@ class RateGrid(Strategy):
             if done >= self.refine and not any(map(self.edges, self.trials)):
                 return
             yield self._add({name: self._next_rates(name) for name in self.trials}, done + 1)
+
+    def repeated(self, design: Design, repeat: Repeat) -> "RateGrid":
+        lrs = {name: repeat.shifted(rates) for name, rates in self.first.items()}
+        return RateGrid(design, lrs, self.refine, self.widen)
 
     def _add(self, rates: Mapping[str, list[float]], number: int) -> list[Trial]:
         new = []

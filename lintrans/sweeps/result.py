@@ -12,14 +12,14 @@ import xarray as xr
 from lintrans.sweeps.plumbing import versions
 from lintrans.sweeps.reporting import wording
 from lintrans.sweeps.reporting.context import Context
-from lintrans.sweeps.reporting.folder import PAGE, TABLE, write_all
+from lintrans.sweeps.reporting.folder import PAGE, SEARCHES, TABLE, write_all
 from lintrans.sweeps.reporting.report import Section, to_csv, to_page
 from lintrans.sweeps.reporting.summary import Summary
 
 if TYPE_CHECKING:
     from lintrans.sweeps.reporting.drawing import ReportFigure
 
-FILES = ("results.nc", "tuning.nc", TABLE, "table.tex", "figure.pdf", PAGE)
+FILES = ("results.nc", "tuning.nc", SEARCHES, TABLE, "table.tex", "figure.pdf", PAGE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +27,9 @@ class Comparison:
     """What :func:`compare` returns. It shows as a table in a notebook or a terminal.
 
     Attributes:
+        searches: The fresh runs of every search, over ``optimizer``, ``steps`` and ``seed``, with a
+            coordinate ``search``: their losses, ``lr``, and whether they ``diverged``. The
+            verdicts rest on these. All else here is the first search's, at the full length.
         tuning: The tuning runs, over ``optimizer``, ``trial``, any axes and ``seed``. Coordinates
             such as ``lr`` give each trial's settings, and ``score`` is the criterion.
         runs: The reported runs, over ``optimizer`` and ``seed``, as from :func:`sweep`.
@@ -49,6 +52,7 @@ class Comparison:
     notes: list[str]
     chosen: dict[str, dict[str, Any]]
     context: Context
+    searches: xr.Dataset
 
     @property
     def rates(self) -> dict[str, float]:
@@ -64,7 +68,7 @@ class Comparison:
         return self._section().to_latex()
 
     def plot(self) -> "ReportFigure":
-        """Training curves, tuning, the speed-ups and ratios with intervals, and any symptoms.
+        """Training curves, tuning, the ratios and any speed-ups with intervals, and any symptoms.
 
         It is a Matplotlib figure, whose ``savefig`` embeds no Type 3 fonts and whose ``caption``
         says what it shows.
@@ -76,7 +80,7 @@ class Comparison:
     @cached_property
     def _summary(self) -> Summary:
         about = self.criterion, self.reference, self.target, self.context
-        return Summary(self.tuning, self.runs, *about)
+        return Summary(self.tuning, self.runs, self.searches, *about)
 
     def _section(self) -> Section:
         return wording.section(self._summary, self.chosen, self.notes)
@@ -110,6 +114,7 @@ def save(result: Comparison, folder: Path) -> None:
         {
             "results.nc": lambda: result.runs.assign_attrs(record),
             "tuning.nc": lambda: result.tuning.assign_attrs(record),
+            SEARCHES: lambda: result.searches.assign_attrs(record),
             TABLE: lambda: to_csv(result.to_pandas().assign(definition=result.context.definitions)),
             "table.tex": lambda: result.to_latex().encode(),
             "figure.pdf": lambda: figure().to_bytes("pdf", dpi=200),

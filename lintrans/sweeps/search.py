@@ -12,6 +12,7 @@ import xarray as xr
 from lintrans.sweeps.design import Design
 from lintrans.sweeps.grid import sweep_error
 from lintrans.sweeps.plumbing import CHECK, Executor, Failure, Job
+from lintrans.sweeps.repeats import Repeat
 from lintrans.sweeps.tuning import as_diverged, clipped_share, rank, score
 
 STEP = "lr*clip"  # clipped SGD is good along a ridge on which this product is constant
@@ -44,7 +45,7 @@ class Trial:
 
 
 class Strategy(ABC):
-    """What one search tries, and has tried. To repeat a search, make another.
+    """What one search tries, and has tried.
 
     Attributes:
         searched: The names of the settings, starting with ``lr``.
@@ -61,6 +62,10 @@ class Strategy(ABC):
     @abstractmethod
     def rounds(self) -> Iterator[list[Trial]]:
         """New trials, which it also keeps. They are scored before the next round is asked for."""
+
+    @abstractmethod
+    def repeated(self, design: Design, repeat: Repeat) -> "Strategy":
+        """The same search with other luck, not yet made."""
 
     @abstractmethod
     def edges(self, name: str) -> dict[str, Edge]:

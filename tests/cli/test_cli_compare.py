@@ -21,6 +21,7 @@ from lintrans.sweeps.reporting.drawing import ReportFigure
 from lintrans.sweeps.result import FILES, save
 
 SMALL = "--steps 8 --batch-size 16 --seeds 2 --tuning-seeds 1 --lrs 0.01 0.1 --workers 1 --quiet"
+SMALL += " --searches 2"
 MY_FILE = """
 import torch
 from beside_my_file import MOMENTUM
@@ -145,7 +146,7 @@ def test_a_joint_search_under_a_schedule_trains_what_it_reports(no_figures, caps
     printed = " ".join(capsys.readouterr().out.split())
     assert "SGD searched lr*clip from 0.001 to 1; clip from 1e-05 to 1." in printed
     assert "batch size 16, schedule linear after a warm-up of 2" in printed
-    assert "A decaying schedule" in printed
+    assert "For a speed-up, give shorter lengths" in printed
 
     runs = xr.load_dataset("comparison/results.nc").sel(seed=1)
     options = {"steps": 8, "batch_size": 16, "seed": 1, "schedule": lt.Schedule(8, 2, "linear")}
@@ -208,7 +209,8 @@ def test_a_folder_that_the_command_made_is_its_own_even_without_a_record(folder,
     (folder / "comparison/table.tex").write_text("damaged")
     assert command(f"compare {SMALL}") == 0
     assert "booktabs" in (folder / "comparison/table.tex").read_text("utf-8")
-    (folder / "comparison/.lintrans").unlink()
+    for newer in (".lintrans", "searches.nc"):
+        (folder / "comparison" / newer).unlink()
     assert command(f"compare {SMALL}") == 0
 
 
@@ -292,8 +294,8 @@ def test_a_progress_bar_shows_unless_quiet(monkeypatch, capsys, no_figures):
     monkeypatch.delenv("TQDM_DISABLE", raising=False)
     command(f"compare {SMALL} --out one")
     assert capsys.readouterr().err == ""
-    command(f"compare {SMALL.removesuffix('--quiet')} --out two")
-    assert "tune" in capsys.readouterr().err
+    command(f"compare {SMALL.replace('--quiet', '')} --out two")
+    assert "compare" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("words", ["--help", "compare --help", "reproduce --help"])

@@ -11,7 +11,7 @@ from toys import QUICK, Bowl, Descent, Fragile
 
 import lintrans as lt
 
-SMALL = QUICK | {"clip": None, "tuning_seeds": [100], "seeds": [0, 1, 2]}
+SMALL = QUICK | {"searches": 1, "clip": None, "tuning_seeds": [100], "seeds": [0, 1, 2]}
 FIXED = SMALL | {"refine": 0, "widen": 0}
 
 
@@ -44,8 +44,7 @@ def test_the_table_matches_the_closed_form():
         assert row["steps_to_target"] == math.ceil(math.log(0.8 / first, shrink))
         assert (row["lowest_working_lr"], row["highest_working_lr"]) == (0.38, 0.4)
         assert (row["diverged"], row["at_edge"]) == (0, False)
-    ratios = table.loc["fast", ["ratio_low", "ratio", "ratio_high"]].tolist()
-    assert ratios == pytest.approx([0.75**12] * 3)  # pairing removes all the seeds' spread
+    assert table.loc["fast", "ratio"] == pytest.approx(0.75**12)
 
 
 def test_the_grid_widens_and_every_optimizer_gets_the_same_budget(computed):
@@ -111,7 +110,6 @@ def test_diverged_runs_count_against_an_optimizer():
     row = result.to_pandas().loc["Unlucky"]
     assert row["diverged"] == 2
     assert row["typical_loss"] == row["ratio"] == row["steps_to_target"] == math.inf
-    assert row["ratio_low"] < 1
     assert "2 of 3" in repr(result)
     assert result.plot()._repr_png_().startswith(b"\x89PNG")
 

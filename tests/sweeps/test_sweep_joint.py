@@ -12,7 +12,7 @@ from toys import QUICK, Bowl, Descent, Fragile
 import lintrans as lt
 from lintrans.sweeps.tuning import best_so_far, luck, running_median
 
-SMALL = QUICK | {"tuning_seeds": [100], "seeds": [0, 1]}
+SMALL = QUICK | {"searches": 1, "tuning_seeds": [100], "seeds": [0, 1]}
 UNCLIPPED = SMALL | {"clip": None}
 RIDGE = {"lr": (1e-3, 1e3), "gain": (1e-3, 1e3)}  # best where lr * gain = 1
 

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import torch
 import xarray as xr
-from toys import QUICK, Bowl, Descent, Jittery
+from toys import ONE_SEARCH, QUICK, Bowl, Descent, Jittery
 
 import lintrans as lt
 from lintrans.sweeps.plumbing import replay, workers
@@ -123,7 +123,7 @@ def test_every_round_of_a_comparison_is_renewed_for_the_edited_optimizer_alone(
     tmp_path, turn, computed
 ):
     def compare(store):
-        options = QUICK | {"lrs": [0.1, 0.2], "tuning_seeds": [9], "seeds": [0], "widen": 0}
+        options = ONE_SEARCH | {"lrs": [0.1, 0.2], "widen": 0}
         return lt.compare(Bowl(), {"mine": Tuned, "other": Descent}, store=store, **options)
 
     compare(tmp_path)
@@ -137,7 +137,7 @@ def test_every_round_of_a_comparison_is_renewed_for_the_edited_optimizer_alone(
 
 
 def test_a_comparisons_measure_is_replayed_though_its_tuning_has_none(tmp_path, turn, computed):
-    options = QUICK | {"lrs": [0.1, 0.2], "tuning_seeds": [9], "seeds": [0], "store": tmp_path}
+    options = ONE_SEARCH | {"lrs": [0.1, 0.2], "store": tmp_path}
     compare = partial(lt.compare, Bowl(), {"mine": Descent}, measure=lambda *_: {"k": knob()})
     compare(**options)
     turn(2.0)
@@ -189,7 +189,7 @@ def test_one_run_is_replayed_for_each_variant(tmp_path, replayed):
 
 
 def test_one_run_is_replayed_however_many_rounds_there_are(tmp_path, replayed):
-    options = QUICK | {"lrs": [0.1, 0.2], "tuning_seeds": [9], "seeds": [0], "refine": 2}
+    options = ONE_SEARCH | {"lrs": [0.1, 0.2], "refine": 2}
     for _ in range(2):
         lt.compare(Bowl(), {"mine": Tuned}, store=tmp_path, **options)
     assert len(replayed) == 1

@@ -17,7 +17,7 @@ from toys import QUICK, Bowl, Descent
 import lintrans as lt
 from lintrans._style import color, distinct_colors
 
-SMALL = QUICK | {"clip": None, "tuning_seeds": [100], "seeds": [0, 1]}
+SMALL = QUICK | {"searches": 1, "clip": None, "tuning_seeds": [100], "seeds": [0, 1]}
 FIXED = SMALL | {"refine": 0, "widen": 0}
 NAMES = ["[a]_b & 5% #1 $x$ {y}", r"*\input ~^ <|> a--b", "Adam β₂=0.9 é", "two\n\nlines"]
 
@@ -31,14 +31,8 @@ def named():
     return lt.compare(Bowl(), dict.fromkeys(NAMES, Descent), lrs=[0.8, 0.9], **FIXED)
 
 
-def test_the_speed_up_stays_put_while_the_ratio_grows_with_the_run():
-    optimizers = {"slow": partial(Descent, gain=0.5), "fast": Descent}
-    for steps in (30, 120):
-        result = lt.compare(Bowl(), optimizers, lrs=[0.01, 0.2], **FIXED | {"steps": steps})
-        row = result.to_pandas().loc["fast"]
-        assert row["speed_up"] == pytest.approx(math.log(0.8) / math.log(0.9), rel=1e-3)
-        assert row["ratio"] == pytest.approx((0.8 / 0.9) ** (2 * steps))
-    assert "2.12 [2.12, 2.12]" in repr(result)
+def test_the_report_says_what_each_name_stands_for():
+    result = lt.compare(Bowl(), {"slow": partial(Descent, gain=0.5)}, lrs=[0.01, 0.2], **FIXED)
     assert "slow is toys.Descent(gain=0.5)" in " ".join(repr(result).split())
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
-from toys import QUICK, Bowl, Descent
+from toys import ONE_SEARCH, QUICK, Bowl, Descent
 
 import lintrans as lt
 from lintrans.sweeps.plumbing import read_table, write_table
@@ -113,7 +113,7 @@ def test_a_table_keeps_the_name_of_a_setting(tmp_path):
 
 
 def test_a_comparison_resumes(tmp_path, computed):
-    options = QUICK | {"lrs": [0.1, 0.2], "tuning_seeds": [9], "seeds": [0], "store": tmp_path}
+    options = ONE_SEARCH | {"lrs": [0.1, 0.2], "store": tmp_path}
     first = lt.compare(Bowl(), {"GD": Descent}, **options)
     next(tmp_path.iterdir()).unlink()
     computed.clear()
@@ -211,7 +211,7 @@ def test_a_read_only_store_serves_what_it_has_and_refuses_more(tmp_path, monkeyp
 
 
 def test_a_disk_that_fills_harms_nothing_and_costs_no_result(tmp_path, monkeypatch, computed):
-    options = QUICK | {"lrs": [0.1, 0.2], "tuning_seeds": [9], "seeds": [0]}
+    options = ONE_SEARCH | {"lrs": [0.1, 0.2]}
     expected = lt.compare(Bowl(), {"GD": Descent}, **options)
     sweep(tmp_path)
     before = contents(tmp_path)

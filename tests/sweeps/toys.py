@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 QUICK = {"steps": 6, "batch_size": 8, "eval_samples": 50, "workers": 1, "progress": False}
+ONE_SEARCH = QUICK | {"tuning_seeds": [9], "seeds": [0], "searches": 1}
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,9 @@ def test_sweep_and_compare_give_what_train_gives(name):
     problem, optimizers = PROBLEMS[name][0], {"a": lt.adam, "b": OPTIMIZERS["hooks"][0]}
     options = SHORT | {"seeds": [0], "eval_samples": 100, "workers": 1}
     grid = lt.sweep(problem, optimizers, [LR], **options)
-    found = lt.compare(problem, optimizers, lrs=[LR, 2 * LR], tuning_seeds=[1], widen=0, **options)
+    found = lt.compare(
+        problem, optimizers, lrs=[LR, 2 * LR], tuning_seeds=[1], widen=0, searches=1, **options
+    )
     for key, optimizer in optimizers.items():
         for result, lr in ((grid.squeeze(), LR), (found.runs.squeeze(), found.rates[key])):
             run = lt.train(problem, optimizer, lr, **SHORT)

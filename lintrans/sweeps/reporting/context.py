@@ -20,9 +20,9 @@ from lintrans.training.recipe import Recipe
 
 
 class Context:
-    """Plain data, so that a result can be pickled. `reported` holds a job of each optimizer."""
+    """Plain data, so that a result can be pickled. `reported` is one of the fresh runs."""
 
-    def __init__(self, strategy: Strategy, reported: list[Job], tuning: xr.Dataset) -> None:
+    def __init__(self, strategy: Strategy, reported: Job, tuning: xr.Dataset) -> None:
         design = strategy.design
         chosen = {name: strategy.chosen(name) for name in design.names}
         self.is_joint, self.searched = isinstance(strategy, Joint), strategy.searched
@@ -33,9 +33,8 @@ class Context:
             for key, value in vars(Recipe(**design.options)).items()
             if not all(key in tuned for tuned in chosen.values())
         }
-        self.decays = any(_decays(job.recipe) for job in reported)
         self.loss_unit = loss_unit(design.problem)
-        self.untrained = _untrained(reported[0], tuning)
+        self.untrained = _untrained(reported, tuning)
 
 
 def loss_unit(problem: Problem) -> str | None:
@@ -68,15 +67,6 @@ def _definition(factory: OptimizerFactory, tuned: Collection[str]) -> str:
     prefix = {"torch": "torch.optim."}.get(package, "" if package[:1] == "_" else f"{package}.")
     name = getattr(inner, "__name__", type(inner).__name__)
     return prefix + name + (f"({', '.join(keywords)})" if keywords else "")
-
-
-def _decays(recipe: Recipe) -> bool:
-    steps = np.linspace(0, recipe.steps - 1, 20).astype(int).tolist()
-    try:
-        factors = [recipe.rate_factor(step) for step in steps]
-    except Exception:  # it has failed the runs too, and the notes say how
-        return False
-    return factors[-1] < max(factors)
 
 
 def _untrained(job: Job, tuning: xr.Dataset) -> xr.Dataset | None:

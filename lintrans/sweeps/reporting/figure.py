@@ -48,13 +48,16 @@ def draw(summary: Summary) -> drawing.ReportFigure:
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)  # given directly, a name that starts with _ may be dropped
 
-    left, right = rows[1].subplots(1, 2, sharey=True)
-    for ax, column in ((left, "speed_up"), (right, summary.gap)):
+    xlabels = {"speed_up": "speed-up (right is better)"} if summary.has_lengths else {}
+    xlabels[summary.gap] = f"{summary.gap} of {summary.loss_name}{in_unit or ' (left is better)'}"
+    axes = rows[1].subplots(1, len(xlabels), sharey=True, squeeze=False)[0]
+    for ax, (column, xlabel) in zip(axes, xlabels.items(), strict=True):
         bounds, is_log = bounds_of(summary.table, column), column != "difference"
         drawing.intervals(ax, bounds, [shown[name] for name in names], colors, is_log)
-    left.set_xlabel("speed-up (right is better)")
-    right.set_xlabel(f"{summary.gap} of {summary.loss_name}{in_unit or ' (left is better)'}")
-    rows[1].suptitle(f"Against {shown[summary.reference]}, with 95% intervals", fontsize=10)
+        ax.set_xlabel(xlabel)
+    count = len(summary.searches)
+    basis = f"with intervals over {count} searches" if count > 1 else "after one search"
+    rows[1].suptitle(f"Against {shown[summary.reference]}, {basis}", fontsize=10)
 
     for place, symptom in enumerate(symptoms, 1):
         ax = rows[2].add_subplot(1, len(symptoms), place, ylabel=SYMPTOMS[symptom])
@@ -73,8 +76,8 @@ def _caption(summary: Summary) -> str:
     )
     return (
         f"Top left: the training loss, smoothed, as a median over seeds{bands}; the target is "
-        f"dotted. Top right: {tuning}. Below: the speed-up and the final loss against "
-        f"{summary.reference}, with 95% intervals; an arrowhead means no bound."
+        f"dotted. Top right: {tuning}. Both are of the first search. Below: the first table's "
+        f"figures against {summary.reference}; an arrowhead means no bound."
         + (" Bottom: the symptoms along the run." if summary.symptoms else "")
     )
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from lintrans.sweeps.plumbing import check_writable, write_atomically, write_table
 
-PAGE, TABLE = "report.html", "table.csv"
+PAGE, TABLE, SEARCHES = "report.html", "table.csv", "searches.nc"
 RECORD = ".lintrans"  # holds MADE if we made the folder, and the checksum of each file written
 MADE = "made-by-lintrans"
 
@@ -38,9 +38,9 @@ def claim(out: str | os.PathLike[str], names: Collection[str], argument: str = "
         _record(folder, MADE)
     record = _content(folder / RECORD).decode(errors="replace").split()
     present = [name for name in names if os.path.lexists(folder / name)]
-    # Release 0.1 kept no record, but its page names the package, and it wrote every file.
+    # Release 0.1 kept no record, but its page names the package, and it wrote every file but one.
     is_older = not record and b"<dt>lintrans</dt>" in _content(folder / PAGE)
-    if MADE in record or (is_older and len(present) == len(names)):
+    if MADE in record or (is_older and set(present) == set(names) - {SEARCHES}):
         return folder
     if own := [name for name in present if _checksum(folder / name) not in record]:
         raise ValueError(

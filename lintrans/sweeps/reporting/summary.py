@@ -6,7 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lintrans.statistics import Interval, paired_difference, paired_ratio, speed_up
+from lintrans.statistics import (
+    Interval,
+    across_searches,
+    paired_difference,
+    paired_ratio,
+    planned_speed_up,
+)
 from lintrans.sweeps.reporting.context import Context
 from lintrans.sweeps.search import coordinate, listed
 from lintrans.sweeps.tuning import best_so_far, luck, overall, running_median
@@ -14,6 +20,7 @@ from lintrans.sweeps.tuning import best_so_far, luck, overall, running_median
 WORKING_FACTOR = 2  # a working learning rate comes this close to the optimizer's best loss,
 WORKING_SHARE, WORKING_SHARE_WITH_UNIT = 0.5, 0.9  # and makes this share of its fall
 LEAST_FALL = 0.01  # of the untrained loss; less is learning nothing
+NO_FIGURE = Interval(math.nan, math.nan, math.nan)
 SYMPTOMS = {"tail_excess": "noise tail", "condition": "condition", "smoothness": "smoothness"}
 
 
@@ -30,6 +37,7 @@ class Summary:
         self,
         tuning: xr.Dataset,
         runs: xr.Dataset,
+        searches: xr.Dataset,
         criterion: str,
         reference: str,
         target: float | None,
@@ -38,13 +46,17 @@ class Summary:
         self.tuning, self.runs, self.context = tuning, runs, context
         self.criterion, self.reference = criterion, reference
         self.names: list[str] = runs["optimizer"].values.tolist()
+        self.searches = [each for _, each in searches.groupby("search")]
+        self.has_lengths = searches.sizes["steps"] > 1
+        self.finals = searches.isel(steps=-1)
+        self.verdicts = max(1, len(self.names) - 1)
         self.trials = math.prod(tuning["score"].shape[1:-1])
         self.best_so_far = best_so_far(tuning)
         over_snapshots = ("optimizer", "seed", "snapshot")
         self.symptoms = [n for n in SYMPTOMS if n in runs and runs[n].dims == over_snapshots]
 
         self.ratio_of = "mean_loss" if criterion == "mean" else "typical_loss"
-        self.has_ratios = bool((runs[self.ratio_of] >= 0).all())
+        self.has_ratios = bool((searches[self.ratio_of] >= 0).all())
         # A loss with a unit, such as cross-entropy, is by custom a mean.
         self.compared = "mean_loss" if context.loss_unit else self.ratio_of
         self.loss_name = self.compared.replace("_", " ")
@@ -98,17 +110,30 @@ class Summary:
         rates = trials["lr"].values[works & (stretch == stretch[winner])]
         return float(rates[0]), float(rates[-1])
 
+    def _gap(self, name: str, loss: str, ratios: bool) -> Interval:
+        paired = paired_ratio if ratios else paired_difference
+        pairs = (each[loss].isel(steps=-1).loc[[name, self.reference]] for each in self.searches)
+        values = [paired(*pair).estimate for pair in pairs]
+        values = [0 if math.isnan(value) else value for value in values]  # each diverged as often
+        return across_searches(values, ratios=ratios, verdicts=self.verdicts)
+
+    def _speed_up(self, name: str) -> Interval:
+        if not self.has_lengths:
+            return NO_FIGURE
+        losses = (each[self.compared].median("seed") for each in self.searches)
+        values = [planned_speed_up(each.loc[self.reference], each.loc[name]) for each in losses]
+        return (
+            NO_FIGURE if np.isnan(values).any() else across_searches(values, verdicts=self.verdicts)
+        )
+
     def _row(self, name: str) -> dict[str, float]:
-        runs, reference = self.runs.sel(optimizer=name), self.runs.sel(optimizer=self.reference)
-        diverged = runs["diverged_at"].notnull().values
+        runs, finals = self.runs.sel(optimizer=name), self.finals.sel(optimizer=name)
         curves = self.curves.sel(optimizer=name).values
         reached = (curves <= self.target) & np.isfinite(curves)
-        steps = np.where(reached.any(axis=1) & ~diverged, reached.argmax(axis=1), np.inf)
-        ratio = Interval(math.nan, math.nan, math.nan)
-        if self.has_ratios:
-            ratio = paired_ratio(runs[self.ratio_of], reference[self.ratio_of])
+        arrived = reached.any(axis=1) & runs["diverged_at"].isnull().values
+        steps = np.where(arrived, reached.argmax(axis=1), np.inf)
+        ratio = self._gap(name, self.ratio_of, ratios=True) if self.has_ratios else NO_FIGURE
         lowest, highest = self._working_rates(name)
-        finished = [each["loss"].where(each["diverged_at"].isnull()) for each in (reference, runs)]
         row = {
             "typical_loss": float(np.median(runs["typical_loss"])),
             "mean_loss": float(np.median(runs["mean_loss"])),
@@ -116,14 +141,15 @@ class Summary:
             "steps_to_target": float(np.median(steps)) if self.target < math.inf else math.nan,
             "lowest_working_lr": lowest,
             "highest_working_lr": highest,
-            "diverged": int(diverged.sum()),
+            "diverged": int(runs["diverged_at"].count()),
             "skipped_steps": int(runs["skipped"].sum()),
-            "seeds": len(diverged),
+            "seeds": runs.sizes["seed"],
+            "diverged_in_all": int(finals["diverged"].sum()),
+            "seeds_in_all": finals.sizes["seed"],
             "at_edge": bool(self.context.edges[name]),
             **{symptom: float(runs[symptom].to_series().median()) for symptom in self.symptoms},
-            **interval_columns("speed_up", speed_up(*finished)),
+            **interval_columns("speed_up", self._speed_up(name)),
         }
         if self.gap == "difference":
-            difference = paired_difference(runs[self.compared], reference[self.compared])
-            row |= interval_columns("difference", difference)
+            row |= interval_columns("difference", self._gap(name, self.compared, ratios=False))
         return row

@@ -7,14 +7,12 @@ import numpy as np
 import pandas as pd
 
 from lintrans.optimizers import Schedule
-from lintrans.statistics import Interval
 from lintrans.sweeps.design import label
 from lintrans.sweeps.reporting.report import Section
 from lintrans.sweeps.reporting.summary import SYMPTOMS, WORKING_FACTOR, Summary, bounds_of
 from lintrans.sweeps.search import Settings, coordinate
 from lintrans.sweeps.tuning import CRITERIA, UNLUCKY
 
-ENOUGH_SEEDS = 6  # the range of five values misses their median one time in 16
 _DIGITS = "{:.3g}".format
 
 
@@ -41,21 +39,26 @@ def section(summary: Summary, chosen: Mapping[str, Settings], notes: list[str]) 
     return Section(tables, [*filter(None, paragraphs), *_cautions(summary), *notes])
 
 
+def _figure(bounds: np.ndarray, spec: str) -> str:
+    estimate, low, high = (format(value, spec) for value in bounds)
+    return "-" if np.isnan(bounds[0]) else estimate + ("" if low == "nan" else f" [{low}, {high}]")
+
+
 def _result(summary: Summary) -> pd.DataFrame:
     table, unit, gap = summary.table, summary.context.loss_unit, summary.gap
     spec = ".3f" if unit and 0.01 < table["difference"].abs().max() < 1000 else ".3g"
     cells = {
-        "speed-up": [format(Interval(*row)) for row in bounds_of(table, "speed_up")],
-        gap + (f" ({unit})" if unit else ""): [
-            format(Interval(*row), spec) for row in bounds_of(table, gap)
-        ],
+        "speed-up": [_figure(row, ".3g") for row in bounds_of(table, "speed_up")],
+        gap + (f" ({unit})" if unit else ""): [_figure(row, spec) for row in bounds_of(table, gap)],
         "typical loss": table["typical_loss"].map(_DIGITS),
         "mean loss": table["mean_loss"].map(_DIGITS),
-        "diverged": [f"{lost} of {summary.runs.sizes['seed']}" for lost in table["diverged"]],
+        "diverged": [
+            f"{lost} of {summary.finals.sizes['seed']}" for lost in table["diverged_in_all"]
+        ],
     }
     result = pd.DataFrame(cells)
     result.loc[summary.reference, list(cells)[:2]] = ["1", "1" if gap == "ratio" else "0"]
-    return result
+    return result if summary.has_lengths else result.drop(columns="speed-up")
 
 
 def _schedule(summary: Summary, schedule: object) -> str | None:
@@ -94,21 +97,36 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _on_result(summary: Summary) -> str:
-    sizes, reference = summary.runs.sizes, summary.reference
+    reference, count = summary.reference, len(summary.searches)
     operation, even = ("over", 1) if summary.gap == "ratio" else ("minus", 0)
-    return (
-        f"Medians over {_counted(sizes['seed'], 'fresh seed')} after "
-        f"{_counted(sizes['step'], 'step')}, with 95% bootstrap intervals; a diverged run counts "
-        f"as infinitely bad. The speed-up is how many times fewer steps than {reference} it takes "
-        "to reach the higher of their two final training losses; above 1 is better. The "
-        f"{summary.gap} is {summary.loss_name} {operation} that of {reference}; below {even} is "
-        "better."
+    text = (
+        f"Losses are medians over {_counted(summary.runs.sizes['seed'], 'fresh seed')} after "
+        f"{_counted(summary.runs.sizes['step'], 'step')}; a diverged run counts as infinitely bad. "
+        f"The {summary.gap} is {summary.loss_name} {operation} that of {reference}; below {even} "
+        "is better. "
+    )
+    if summary.has_lengths:
+        lengths = ", ".join(map(str, summary.searches[0]["steps"].values))
+        text += (
+            f"The speed-up is how many times fewer steps than {reference} it takes to reach the "
+            f"higher of their two final losses, with each side tuned afresh for {lengths} steps. "
+        )
+    if count == 1:
+        return text + "There was one search, whose luck is unknown, so there is no verdict."
+    return text + (
+        f"The intervals are over {count} independent searches, so they cover the luck of tuning. "
+        "Those of a column hold together with a chance of 95%."
     )
 
 
 def _on_tuning(summary: Summary) -> str:
+    opening = (
+        "Each"
+        if len(summary.searches) == 1
+        else "The losses and settings are the first search's. Each"
+    )
     text = (
-        f"Each optimizer had {_counted(summary.trials, 'trial')} on "
+        f"{opening} optimizer had {_counted(summary.trials, 'trial')} on "
         f"{_counted(summary.tuning.sizes['seed'], 'tuning seed')}, to minimise "
         f"{CRITERIA[summary.criterion]}."
     )
@@ -148,14 +166,14 @@ def _on_what_ran(summary: Summary) -> str:
 def _cautions(summary: Summary) -> list[str]:
     skipped = int(summary.runs["skipped"].sum())
     idle = ", ".join(name for name in summary.names if not summary.learned(name))
-    loss = summary.loss_name
+    loss, speed_ups = summary.loss_name, summary.table["speed_up"].drop(summary.reference)
+    early = ", ".join(speed_ups.index[speed_ups.isna()])
     cautions = {
         f"At its best trial, the {loss} of {idle} is no better than untrained, to 1%.": idle,
-        "A decaying schedule draws the speed-up towards 1, and can reverse it between unlike "
-        "schedules: a run planned for fewer steps would arrive sooner.": summary.context.decays,
-        f"With under {ENOUGH_SEEDS} seeds, the intervals cover less than 95%.": (
-            summary.runs.sizes["seed"] < ENOUGH_SEEDS
-        ),
+        "For a speed-up, give shorter lengths of run to tune for too: lengths=[30, 100, 300], or "
+        "--lengths 30 100 300.": not summary.has_lengths and len(summary.names) > 1,
+        f"There is no speed-up for {early}: a side was at the loss in the shortest run, or both "
+        "diverged. Give shorter lengths.": summary.has_lengths and early,
         f"The reported runs skipped {skipped} non-finite steps.": skipped,
         "Some losses are negative, so there are no ratios.": not summary.has_ratios,
         f"{summary.reference} diverged before it set a target: pass target=.": (

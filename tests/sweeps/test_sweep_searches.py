@@ -1,0 +1,143 @@
+"""A verdict rests on independent searches, and a speed-up on runs of several lengths."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import stats
+from toys import QUICK, Bowl, Descent
+
+import lintrans as lt
+from lintrans.statistics import across_searches, planned_speed_up
+
+SMALL = QUICK | {"clip": None, "tuning_seeds": [100], "seeds": [0, 1, 2]}
+FIXED = SMALL | {"refine": 0, "widen": 0}
+GRID = [0.03, 0.1, 0.3, 1.0, 3.0]
+
+
+class Valley(Bowl):
+    """No learning rate is perfect: the best is 0.2, and the loss climbs on either side."""
+
+    def loss(self, model, batch):
+        return (model[0][0] ** 2 + 9 * model[0][1] ** 2) / 2
+
+
+def called(table, column="ratio"):
+    return (table[f"{column}_low"] > 1) | (table[f"{column}_high"] < 1)
+
+
+@pytest.mark.parametrize("search", ["grid", "listed", "range"])
+def test_an_optimizer_is_not_told_from_itself_in_other_units(search):
+    copies = {f"times {gain}": partial(Descent, gain=gain) for gain in (1, 0.6, 1.7)}
+    options = FIXED | {"lrs": GRID}
+    if search != "grid":
+        space = {"lr": GRID if search == "listed" else (0.03, 3)}
+        options = SMALL | {"spaces": dict.fromkeys(copies, space), "trials": 5}
+    result = lt.compare(Valley(), copies, **options)
+    first = result.runs["typical_loss"]
+    assert (abs(np.log(first[1:] / first[0])) > 0.1).all()  # one search does tell them apart
+    assert not called(result.to_pandas()).any()
+
+
+def test_a_better_optimizer_is_still_told_from_a_worse():
+    optimizers = {"plain": Descent, "momentum": partial(lt.sgd, momentum=0.3)}
+    table = lt.compare(Valley(), optimizers, lrs=GRID, **SMALL | {"steps": 30}).to_pandas()
+    assert table.loc["momentum", "ratio_high"] < 0.5
+
+
+def test_each_search_has_its_own_seeds_and_its_own_part_of_the_grid(computed):
+    result = lt.compare(Bowl(), {"GD": Descent}, lrs=[0.01, 0.1], searches=4, **FIXED)
+    rates = sorted({job.lr for job in computed})
+    assert rates == pytest.approx(10 ** np.arange(-2.5, -0.6, 0.25))
+    assert len({job.seed for job in computed}) == (1 + 3) + 3 * (1 + 2)
+    assert np.bincount(result.searches["search"]).tolist() == [3, 2, 2, 2]
+    assert result.to_pandas().loc["GD", ["seeds", "seeds_in_all"]].tolist() == [3, 9]
+
+
+def test_a_single_search_is_the_first_of_many_and_gives_no_verdict():
+    optimizers = {"slow": partial(Descent, gain=0.5), "fast": Descent}
+    one, many = (lt.compare(Bowl(), optimizers, lrs=GRID, searches=n, **SMALL) for n in (1, 2))
+    assert one.runs.identical(many.runs) and one.tuning.identical(many.tuning)
+    assert one.to_pandas()[["ratio_low", "ratio_high", "speed_up"]].isna().all(axis=None)
+    text = " ".join(repr(one).split())
+    assert "there is no verdict" in text and "For a speed-up, give shorter lengths" in text
+    assert "[" not in repr(one).split("\n\n")[0]
+
+
+@pytest.mark.parametrize("verdicts", [1, 4])
+def test_the_interval_is_students_widened_for_each_verdict(verdicts):
+    values = np.array([0.3, 1.1, 0.8, 0.5, 0.6])
+    expected = stats.ttest_1samp(values, 0).confidence_interval(1 - 0.05 / verdicts)
+    found = across_searches(values, ratios=False, verdicts=verdicts)
+    assert found == pytest.approx([values.mean(), *expected])
+    assert across_searches(np.exp(values), verdicts=verdicts) == pytest.approx(np.exp(found))
+
+
+def test_a_search_that_diverged_is_never_left_out():
+    assert across_searches([0.5, math.inf, 0.7]) == (0.7, 0.5, math.inf)
+
+
+def curve(losses):
+    return xr.DataArray(np.array(losses, float), {"steps": [10, 30, 100, 300]})
+
+
+@pytest.mark.parametrize("pace", [0.2, 1, 4])
+def test_the_same_power_law_at_another_pace_has_that_speed_up(pace):
+    steps = np.array([10.0, 30, 100, 300])
+    assert planned_speed_up(curve(steps**-2.0), curve((pace * steps) ** -2)) == pytest.approx(pace)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "contender", "expected"),
+    [
+        ([1.2, 1.2, 1.2, 1.2], [2, 1.3, 1.2, 1.2], math.nan),  # a floor, met before the first run
+        ([9, 3, 1, 0.3], [0.2, 0.1, 0.1, 0.1], math.nan),
+        ([9, 3, 1, 0.3], [math.inf] * 4, 0),
+        ([math.inf] * 4, [9, 3, 1, 0.3], math.inf),
+        ([math.inf] * 4, [math.nan] * 4, math.nan),
+        ([-1, -2, -3, -4], [-1, -2, -3, -4], 1),
+        ([9, 3, 1, 0.3], [9, 3, 1, math.inf], 1),  # it had got as far before it diverged
+    ],
+)
+def test_a_speed_up_is_given_only_where_it_was_measured(baseline, contender, expected):
+    found = planned_speed_up(curve(baseline), curve(contender))
+    assert found == pytest.approx(expected, nan_ok=True)
+
+
+def test_the_speed_up_of_two_half_steps_for_one_is_two():
+    class Twice(Descent):
+        def step(self):
+            for weight in self.param_groups[0]["params"]:
+                weight.data *= (1 - self.param_groups[0]["lr"]) ** 2
+
+    options = FIXED | {"steps": 32, "lengths": [8, 12, 14, 16, 28, 30], "searches": 2}
+    result = lt.compare(Bowl(), {"once": Descent, "twice": Twice}, lrs=[0.05, 0.1], **options)
+    assert result.to_pandas().loc["twice", "speed_up"] == pytest.approx(2, rel=0.01)
+    assert "speed-up (right is better)" in [ax.get_xlabel() for ax in result.plot().axes]
+
+
+def test_a_shorter_run_has_a_shorter_schedule(computed):
+    options = FIXED | {"steps": 40, "schedule": lt.Schedule(40, 4), "lengths": [10], "searches": 1}
+    lt.compare(Bowl(), {"GD": Descent}, lrs=[0.1, 0.2], **options)
+    plans = {(job.recipe.steps, job.recipe.schedule) for job in computed}
+    assert plans == {(40, lt.Schedule(40, 4)), (10, lt.Schedule(10, 1))}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"searches": 0}, "searches"),
+        ({"searches": 10**9}, "searches must be at most"),
+        ({"lengths": [7]}, "lengths must not pass"),
+        ({"lengths": 3}, "lengths must be a list"),
+        ({"lengths": [3], "schedule": lambda step: 1}, "lengths needs one schedule"),
+        ({"lengths": [3], "axes": {"schedule": [None]}}, "lengths needs one schedule"),
+        ({"lengths": [3], "criterion": "speed"}, "lengths needs a criterion"),
+    ],
+)
+def test_bad_arguments_are_refused_before_any_run(change, message, computed):
+    with pytest.raises((TypeError, ValueError), match=message):
+        lt.compare(Bowl(), {"GD": Descent}, **SMALL | change)
+    assert not computed

@@ -236,7 +236,7 @@
   points: |
     Open pages/scorecard.html
     Each claim has a statistic, an interval and a verdict
-    An interval covers the luck of the seeds, but not of the tuning
+    Most intervals cover the luck of the seeds, but not of the tuning
     Pick a claim that held and one that did not. What would change each verdict?
   notes: |
     Show the scorecard's opening picture in the browser, and do not read every row. Remind the room that these are small experiments, and that the findings are about them.

@@ -19,12 +19,12 @@
 # **Question.** If SGD and Adam each get their best recipe, and not just their best learning rate,
 # is Adam still faster?
 #
-# **Answer.** Usually, by a factor that depends on the task and the length of the run: three or four
-# in the paper's settings, with block weights and 1000 steps. What SGD needs most is to have its
-# gradients cut down to one length, so that its steps do not shrink as the loss does. That removes
-# Adam's largest leads. With block weights, a step size for each matrix closes the rest on the four
-# tasks tried. With full weights it does not. Adam is not always ahead: not at two layers, nor with
-# noisy labels if the learning rate decays.
+# **Answer.** Usually, but by no one factor. The lead grows with the length of the run, from about
+# none at 30 steps to between two and five at 1000, and it depends on how the model's weights are
+# laid out. What SGD needs most is to have its gradients cut down to one length, so that its steps
+# do not shrink as the loss does. With block weights, a step size for each matrix closes the rest.
+# With full weights it does not. Adam is not always ahead: not at two layers, not in Setting 1 with
+# separate key and query, nor with noisy labels if the learning rate decays.
 #
 # **Prerequisites.** [Chapter 3](03_adam_vs_sgd.ipynb). **Run time.** About 25 seconds on two cores.
 
@@ -35,7 +35,7 @@ import pandas as pd
 import lintrans as lt
 from lintrans import plots, studies
 from lintrans.exercises import Claims, check, close, quoted
-from lintrans.statistics import interval
+from lintrans.statistics import across_searches, interval
 from lintrans.studies import gap
 
 plots.use_style()
@@ -164,6 +164,7 @@ result = lt.compare(
     trials=8,
     tuning_seeds=[1000, 1001],
     seeds=range(3),
+    searches=1,  # for time; the default of five gives intervals
     **recipe,
 )
 for name, chosen in result.chosen.items():
@@ -211,7 +212,7 @@ plots.show(
 # **With decay and 1000 steps, Adam is faster in five of the eight tasks,** by a factor between 2.7 and 3.8.
 # That includes all three of the paper's settings. In each of the five, SGD's search chose a clip
 # that shortens most of its gradients, and so turned SGD into something close to normalised descent.
-# A speed-up belongs to a length of run: allow 10,000 steps, and at four layers it grows to 8.9.
+# Allow 10,000 steps, and at four layers it grows to 8.9.
 #
 # **With a floor, the lead can go.** Two layers cannot do better than a certain loss, and nor can
 # any model when the labels are noisy (here with a standard deviation of 0.5). Plan a short run with
@@ -225,38 +226,135 @@ plots.show(
 # All of this is speed on ordinary prompts. In the paper's three settings these same runs leave Adam
 # with the [higher expected loss](03_adam_vs_sgd.ipynb#fig-three-losses).
 #
+# ## The lead is a curve
+#
+# So far each optimizer had one search, and every model had **block weights**: it trains only the
+# covariates' corner of $P$ and $Q$, as the paper's code does. The paper's text has **full weights**,
+# and a real Transformer has **separate** key and query matrices in place of $Q$. We now try all
+# three. We also make each search five times, with other trials and other seeds, so that an interval
+# covers the luck of tuning. One call measures a point of the next figure:
+#
+# ```python
+# lt.compare(
+#     lt.Regression(weights="full"), {"SGD": lt.sgd, "Adam": lt.adam},
+#     spaces=spaces, steps=300, lengths=[10, 30, 100],
+#     schedule=lt.Schedule(300, warmup=15),
+# )
+# ```
+
+# %% tags=["hide-input", "fig-lead-by-length", "shows-12e"]
+repeated = studies.load("lead")["searches"]
+WEIGHTS = {"block": ("C0", "o"), "full": ("C1", "s"), "separate": ("C2", "^")}
+
+
+def lead(weights, steps, setting=1, batch_size=1000, optimizer="SGD"):
+    task = repeated.sel(weights=weights, setting=setting, batch_size=batch_size)
+    values = task["speed_up"].sel(optimizer=optimizer, steps=steps)
+    return None if values.isnull().any() else across_searches(values)
+
+
+fig, axes = plots.panels(3, height=3.2, sharey=True)
+for ax, number in zip(axes, (1, 2, 3), strict=True):
+    for shift, (weights, (color, marker)) in zip([0.9, 1, 1.1], WEIGHTS.items(), strict=True):
+        points = {n: found for n in (30, 100, 300, 1000) if (found := lead(weights, n, number))}
+        x, (middle, low, high) = shift * np.array([*points]), np.array([*points.values()]).T
+        ax.plot(x, middle, marker=marker, color=color, label=f"{weights} weights")
+        ax.vlines(x, low, high, color=color, lw=1.2)
+    ax.axhline(1, color="0.5", lw=1)
+    ax.set(xscale="log", yscale="log", xlabel="steps allowed", title=f"Setting {number}")
+    ax.set_xticks([30, 100, 300, 1000], ["30", "100", "300", "1000"])
+    ax.set_yticks([0.5, 1, 2, 5, 10], ["0.5", "1", "2", "5", "10"])
+    ax.minorticks_off()
+axes[0].set_ylabel("SGD's steps over Adam's")
+fig.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+plots.show(
+    fig,
+    caption="Adam's speed-up against the length of the run, with both sides tuned afresh for each "
+    "length. Above the line at 1, Adam is faster. Bars are 95% intervals over five independent "
+    "searches. Setting 3 has no point for block weights at 30 steps: in two searches, SGD was at "
+    "the common loss already in its shortest run.",
+    alt="Three panels of lines that start near 1 and rise to between 2 and 5. The line for separate "
+    "weights rises less, and in Setting 1 it stays at 1.",
+    source="stored",
+)
+
+# %% [markdown]
+# **A speed-up belongs to a length of run.** In Setting 1 with block weights, SGD is the faster over
+# 30 steps. Over 100 it needs 1.4 times Adam's steps, and over 1000 it needs 3.3 times. Full weights
+# give a rising curve too. A batch of 64 in place of 1000 leaves these two leads at 2.7 and 3.4.
+#
+# **It also belongs to a layout of the weights.** With separate key and query, the model computes
+# the same family of functions as with block weights, though its $Q$ starts smaller. Yet Adam's lead at 1000 steps is only 2.7 in
+# Setting 2 and 1.7 in Setting 3. In Setting 1 it is gone: both optimizers are at the floor of the
+# loss by 300 steps.
+
+# %% tags=["remove-cell"]
+assert lead("block", 30).high < 1
+quoted(lead("block", 100).estimate, "1.4", "Over 100 it needs {} times")
+quoted(lead("block", 1000).estimate, "3.3", "over 1000 it needs {} times")
+quoted(lead("block", 1000, batch_size=64).estimate, "2.7", "two leads at {} and")
+quoted(lead("full", 1000, batch_size=64).estimate, "3.4", "at 2.7 and {}.")
+quoted(lead("separate", 1000, 2).estimate, "2.7", "is only {} in")
+quoted(lead("separate", 1000, 3).estimate, "1.7", "and {} in Setting 3")
+assert lead("separate", 1000).low < 1 < lead("separate", 1000).high
+ends = repeated["typical_loss"].sel(setting=1, batch_size=1000, weights="separate").median("search")
+assert (ends.sel(steps=300) < 1.1 * ends.sel(steps=1000)).all()
+for number in (1, 2, 3):
+    assert all(2 < lead(weights, 1000, number).estimate < 5 for weights in ("block", "full"))
+    assert max(filter(None, (lead(weights, 30, number) for weights in WEIGHTS))).estimate < 1.25
+assert studies.claim("12e").verdict() == "holds with conditions"
+
+# %% [markdown]
+# ## One scale for each matrix
+#
 # What does Adam still have that normalised descent lacks? Normalised descent divides the whole
 # gradient by one number, and Adam divides each weight's by its own. So try something between the
 # two: Adam with **one scale for each matrix**, which within a matrix points just where SGD would.
-# We gave it the same search.
+# It is `lt.SharedAdam(params, lr, share="matrix")`, and we gave it Adam's search.
 
-# %% tags=["hide-input", "fig-by-matrix", "shows-12d"]
+# %% tags=["hide-input", "fig-by-matrix", "shows-12d", "shows-12f"]
 SCALES = {"one scale in all": "Normalised", "one for each matrix": "Adam by matrix"}
 behind = {}
 for place, (label, name) in enumerate(SCALES.items()):
     behind[label.capitalize()] = None
     for case in ["Setting 1", "Setting 2", "Setting 3", "4 layers"]:
         behind[" " * place + case] = interval(usual["speed_up"].sel(case=case, optimizer=name))
-fig, ax = plots.panels(height=3.4)
-plots.intervals(ax, behind, [0.5, 1, 2, 3, 5])
-ax.set_xlabel("steps needed, as a multiple of Adam's")
+by_layout = {}
+for place, batch_size in enumerate([1000, 64]):
+    by_layout[f"Batch {batch_size}"] = None
+    for weights in WEIGHTS:
+        by_layout[" " * place + weights] = lead(weights, 1000, 1, batch_size, "Adam by matrix")
+fig, axes = plots.panels(2, height=3.4)
+titles = ["Block weights", "Setting 1, one for each matrix"]
+for ax, rows, title in zip(axes, [behind, by_layout], titles, strict=True):
+    plots.intervals(ax, rows, [0.5, 1, 2, 4, 8])
+    ax.set(title=title, xlabel="steps, as a multiple of Adam's")
 plots.show(
     fig,
-    caption="How finely must steps be scaled, with block weights? With one scale for all the weights, "
-    "which is normalised descent, Adam is about three times faster. With one for each matrix, its "
-    "lead is gone. Medians of 10 paired seeds, with 95% intervals, in decaying runs of up to 1000 steps.",
-    alt="Four intervals between 2.5 and 4.5, and four between 0.7 and 1.1.",
+    caption="How finely must steps be scaled, in runs of up to 1000 steps? Left: with one scale for "
+    "all the weights, which is normalised descent, Adam is about three times faster. With one for "
+    "each matrix, its lead is gone. Right: but not with full weights. Bars are 95% intervals, over "
+    "10 paired seeds of one search on the left, and over five searches on the right.",
+    alt="Left: four intervals between 2.5 and 4.5, and four between 0.7 and 1.1. Right: block and "
+    "separate weights lie at 1, and full weights at 2 or 3, with wide intervals.",
     source="stored",
 )
 
 # %% [markdown]
-# Here a handful of scales do the work of Adam's one for every weight, and
-# [Chapter 13](13_why_adam.ipynb) shows why. **But that holds for block weights only.** With
-# `weights="full"`, the model of the paper's text, a matrix also holds the weights that read and
-# write the label, and one scale for each matrix falls far behind Adam.
+# With block weights, a handful of scales do the work of Adam's one for every weight, and
+# [Chapter 13](13_why_adam.ipynb) shows why. **With full weights they do not.** A matrix then also
+# holds the weights that read and write the label, and one scale for each matrix needs 3.2 times
+# Adam's steps. That figure is rough, since the five searches differ widely, but the loss of speed
+# shows at both batch sizes.
+
+# %% tags=["remove-cell"]
+quoted(by_layout["full"].estimate, "3.2", "each matrix needs {} times")
+assert repeated["diverged"].sum() == 1
+for name, found in by_layout.items():
+    assert found is None or (found.low > 1.1 if "full" in name else found.low < 1 < found.high)
 
 # %% [markdown] tags=["details"]
-# **Details: the search, what it chose, and its luck.** Half of the trials cover the space evenly,
+# **Details: the single search, what it chose, and its luck.** Half of the trials cover the space evenly,
 # and the rest gather round the best so far. A trial's score is the geometric mean of its final
 # typical loss on the two tuning seeds. Steps that overflow are skipped.
 #
@@ -264,6 +362,9 @@ plots.show(
 # - Adam: $\eta$ from 0.0003 to 0.3, the same clips, and betas of (0.9, 0.9), (0.9, 0.99) or
 #   (0.97, 0.9). Its $\epsilon$ is $10^{-12}$, to stay below the clipped gradients.
 # - Normalised descent: $\eta$ from 0.001 to 1, and the same momenta.
+#
+# The five searches have wider spaces, with momenta down to 0.5 for the short runs: see the
+# [study](../book/studies.md) `lead`. One of their reported runs diverged.
 #
 # A dagger marks a choice at an edge of its space, where a wider space might do better. A momentum
 # of 0.7 or 0.97 counts as one.
@@ -584,9 +685,9 @@ with check("Exercise 3"):
 #
 # - The clip is part of the optimizer. A tight clip with a high learning rate turns SGD into
 #   normalised descent, and only a search over both will find that.
-# - With everything tuned, a decaying learning rate and 1000 steps, Adam is three or four times
-#   faster in the paper's settings. Other lengths give other factors, and with a floor close at hand
-#   it may be no faster.
+# - Adam's tuned lead is a curve. With block or full weights it grows from about none at 30 steps to
+#   between two and five at 1000. With separate key and query it is smaller, and near a floor it can
+#   vanish.
 # - With block weights and inputs of one scale, one step size for each matrix is as fast as Adam.
 #   With full weights it is not.
 # - Adam cares little about the clip or the initial scale. SGD cares a great deal, so a comparison

@@ -1,5 +1,6 @@
 """The headline figures on the summary pages are those of the stored results."""
 
+import numpy as np
 import pytest
 
 from lintrans import studies
@@ -8,8 +9,7 @@ from tools.notebooks import ROOT
 
 HEADLINES = [
     "needs 25 times as many",
-    "it needs 2.6 times as many",
-    "3.7 over 1000 steps, and 8.9 over 10,000",
+    "from about none at 30 steps to between two and five at 1000",
     "from 5 to about a billion. A test set shows 38,000",
     "21 of 26",
     "the paper's own model 11",
@@ -35,13 +35,14 @@ def test_the_headlines_are_the_results():
     quoted(studies.speed_ups(curves.sel(setting=1, rates="published")).median(), "25")
     quoted(studies.speed_ups(curves.sel(setting=2, rates="tuned")).median(), "7.4")
     tuned = studies.load("joint_tuning")["runs"].sel(schedule="decay", optimizer="SGD")
-    for case, steps, figure in [
-        ("Setting 1", 10_000, "2.6"),
-        ("Setting 2", 1000, "3.8"),
-        ("4 layers", 1000, "3.7"),
-        ("4 layers", 10_000, "8.9"),
-    ]:
-        quoted(tuned["speed_up"].sel(case=case, steps=steps).median(), figure)
+    quoted(tuned["speed_up"].sel(case="Setting 2", steps=1000).median(), "3.8")
+    leads = studies.load("lead")["searches"]["speed_up"].sel(optimizer="SGD", batch_size=1000)
+    leads = np.exp(np.log(leads).mean("search", skipna=False))
+    merged = leads.sel(weights=["block", "full"], steps=1000)
+    assert leads.sel(steps=30).max() < 1.25 and 2 < merged.min() < merged.max() < 5
+    separate = leads.sel(weights="separate", steps=1000)
+    assert (separate < merged).all() and separate.sel(setting=1) < 1.1
+    assert studies.claim("12f").verdict() == "holds with conditions"
     assert studies.claim("12d").verdict() == "holds"
 
     path = studies.load("clipping")["paths"]["log10_expected"].sel(case="long").median("seed")

@@ -370,7 +370,7 @@ assert blown.sum() == blown.sel(optimizer="SGD", setting=[2, 3]).isel(trial=-1).
 # the paper's result stands. But in Setting 1, tuning the learning rate takes the speed-up from 25
 # to 1.9, and SGD's typical loss then finishes slightly *below* Adam's, which falls sooner but
 # levels off. That is why the scorecard calls C1 mixed. With all three parts of the recipe tuned,
-# the speed-up is between two and four in every setting.
+# the speed-up over 1000 steps is between two and four in every setting.
 #
 # The two columns can tell different stories. In Setting 2 the curves are so flat that a gap of only
 # 1.2 takes SGD most of its run to make up: a speed-up of 7.4.
@@ -634,8 +634,8 @@ claim(0.5 < gap(short.runs["typical_loss"]).estimate < 2.5, "the two are close")
 # - Momentum lengthens the steps along which gradients agree. Adam also makes each weight's step
 #   independent of the size of its gradient.
 # - With the paper's recipe Adam beats SGD in all three settings, on ordinary prompts.
-# - In Setting 1 most of that lead is SGD's learning rate. Tuned, Adam is still two or three times
-#   faster, and its typical loss ends no lower.
+# - In Setting 1 most of that lead is SGD's learning rate. With that tuned, Adam is about twice as
+#   fast, and its typical loss ends no lower. Other recipes and lengths give other factors.
 # - Tune each optimizer on its own grid, keep the best value inside it, and report on fresh seeds.
 # - A falling typical loss does not mean a falling expected loss. In Settings 2 and 3 the second
 #   explodes, and a sample mean shows only part of that.

@@ -19,11 +19,11 @@
 # **Question.** If SGD and Adam each get their best recipe, and not just their best learning rate,
 # is Adam still faster?
 #
-# **Answer.** Usually, but by no one factor. The lead grows with the length of the run, from about
-# none at 30 steps to between two and five at 1000, and it depends on how the model's weights are
-# laid out. What SGD needs most is to have its gradients cut down to one length, so that its steps
-# do not shrink as the loss does. With block weights, a step size for each matrix closes the rest.
-# With full weights it does not. Adam is not always ahead: not at two layers, not in Setting 1 with
+# **Answer.** Usually, but by no one factor. In the paper's settings the lead grows with the length
+# of the run, from about none at 30 steps to between two and five at 1000. What SGD needs most is to
+# have its gradients cut down to one length, so that its steps do not shrink as the loss does. If
+# only a block of each attention matrix is trained, a scale for each matrix closes the rest. If all
+# of it is, that is not enough. Adam is not always ahead: not at two layers, not in Setting 1 with
 # separate key and query, nor with noisy labels if the learning rate decays.
 #
 # **Prerequisites.** [Chapter 3](03_adam_vs_sgd.ipynb). **Run time.** About 25 seconds on two cores.
@@ -184,7 +184,8 @@ claim(gap(result.runs["typical_loss"]).estimate > 1, "Adam still ends lower")
 # so two training curves tend to arrive together, however good the optimizers are. The fair question
 # is how short a run we could have *planned*. So we tune afresh for runs of several lengths, join
 # their final losses, and read the speed-up off those lines (Exercise 3). At a constant learning
-# rate the training curves will do.
+# rate we read it off the training curves, as Chapter 3 did. That is rougher: the learning rate was
+# tuned for the whole run, and an optimizer that stalls early can look fast.
 
 # %% tags=["hide-input", "fig-loss-by-length"]
 fig, axes = plots.panels(3, height=3.2)
@@ -228,11 +229,13 @@ plots.show(
 #
 # ## The lead is a curve
 #
-# So far each optimizer had one search, and every model had **block weights**: it trains only the
-# covariates' corner of $P$ and $Q$, as the paper's code does. The paper's text has **full weights**,
-# and a real Transformer has **separate** key and query matrices in place of $Q$. We now try all
-# three. We also make each search five times, with other trials and other seeds, so that an interval
-# covers the luck of tuning. One call measures a point of the next figure:
+# So far each optimizer had one search, and every model had **block weights**: of a layer's two
+# matrices $P$ and $Q$ ([Chapter 1](01_linear_attention.ipynb)), it trains only the entries that join
+# inputs to inputs, as the paper's code does. The paper's text trains the label's entries too:
+# **full weights**. And a real Transformer splits $Q$ into **separate** key and query matrices, as we
+# can split the block. We now try all three. We also make each search five times, with other trials and other seeds, so that an interval
+# covers the luck of tuning. Given `spaces` like those above, one call measures a point of the next
+# figure:
 #
 # ```python
 # lt.compare(
@@ -271,8 +274,8 @@ plots.show(
     fig,
     caption="Adam's speed-up against the length of the run, with both sides tuned afresh for each "
     "length. Above the line at 1, Adam is faster. Bars are 95% intervals over five independent "
-    "searches. Setting 3 has no point for block weights at 30 steps: in two searches, SGD was at "
-    "the common loss already in its shortest run.",
+    "searches. Setting 3 has no point for block weights at 30 steps: in two searches, one side's "
+    "shortest run was already as good as the other's longest.",
     alt="Three panels of lines that start near 1 and rise to between 2 and 5. The line for separate "
     "weights rises less, and in Setting 1 it stays at 1.",
     source="stored",
@@ -280,20 +283,22 @@ plots.show(
 
 # %% [markdown]
 # **A speed-up belongs to a length of run.** In Setting 1 with block weights, SGD is the faster over
-# 30 steps. Over 100 it needs 1.4 times Adam's steps, and over 1000 it needs 3.3 times. Full weights
-# give a rising curve too. A batch of 64 in place of 1000 leaves these two leads at 2.7 and 3.4.
+# 30 steps. Over 100 it needs 1.4 times Adam's steps, and over 1000 it needs 3.3 times: a little
+# more than the first figure's single, narrower search found. Full weights give a rising curve too.
+# With a batch of 64 in place of 1000, the lead at 1000 steps is 2.7 with block weights and 3.4 with
+# full ones.
 #
-# **It also belongs to a layout of the weights.** With separate key and query, the model computes
-# the same family of functions as with block weights, though its $Q$ starts smaller. Yet Adam's lead at 1000 steps is only 2.7 in
-# Setting 2 and 1.7 in Setting 3. In Setting 1 it is gone: both optimizers are at the floor of the
-# loss by 300 steps.
+# **Split $Q$ into key and query, and the lead shrinks.** At 1000 steps it is only 2.7 in Setting 2
+# and 1.7 in Setting 3. In Setting 1 we find none, and both optimizers are at the floor of the loss by
+# 300 steps. The model computes the same family of functions as before, but its $Q$ also starts
+# smaller, and we have not told those two causes apart.
 
 # %% tags=["remove-cell"]
 assert lead("block", 30).high < 1
 quoted(lead("block", 100).estimate, "1.4", "Over 100 it needs {} times")
 quoted(lead("block", 1000).estimate, "3.3", "over 1000 it needs {} times")
-quoted(lead("block", 1000, batch_size=64).estimate, "2.7", "two leads at {} and")
-quoted(lead("full", 1000, batch_size=64).estimate, "3.4", "at 2.7 and {}.")
+quoted(lead("block", 1000, batch_size=64).estimate, "2.7", "is {} with block weights")
+quoted(lead("full", 1000, batch_size=64).estimate, "3.4", "block weights and {} with")
 quoted(lead("separate", 1000, 2).estimate, "2.7", "is only {} in")
 quoted(lead("separate", 1000, 3).estimate, "1.7", "and {} in Setting 3")
 assert lead("separate", 1000).low < 1 < lead("separate", 1000).high
@@ -341,8 +346,9 @@ plots.show(
 )
 
 # %% [markdown]
-# With block weights, a handful of scales do the work of Adam's one for every weight, and
-# [Chapter 13](13_why_adam.ipynb) shows why. **With full weights they do not.** A matrix then also
+# With block weights, a handful of scales do the work of Adam's one for every weight.
+# [Chapter 13](13_why_adam.ipynb) shows why, and that it matters that the input's coordinates are
+# alike in size. **With full weights they do not.** A matrix then also
 # holds the weights that read and write the label, and one scale for each matrix needs 3.2 times
 # Adam's steps. That figure is rough, since the five searches differ widely, but the loss of speed
 # shows at both batch sizes.
@@ -688,7 +694,7 @@ with check("Exercise 3"):
 # - Adam's tuned lead is a curve. With block or full weights it grows from about none at 30 steps to
 #   between two and five at 1000. With separate key and query it is smaller, and near a floor it can
 #   vanish.
-# - With block weights and inputs of one scale, one step size for each matrix is as fast as Adam.
+# - With block weights, and coordinates that are alike in size, one step size for each matrix is as fast as Adam.
 #   With full weights it is not.
 # - Adam cares little about the clip or the initial scale. SGD cares a great deal, so a comparison
 #   that tunes only the learning rate can give almost any gap.

@@ -18,8 +18,8 @@ PHRASES = {
     "README.md": HEADLINES,
     "book/introduction.md": HEADLINES,
     "book/conclusion.md": [
-        "from 25 to two or three in Setting 1",
-        "7.4 with the learning rates tuned, and 3.8 in shorter runs",
+        "from 25 to 1.9 in Setting 1",
+        "then 7.4, and 3.8 in shorter runs",
     ],
 }
 
@@ -34,8 +34,12 @@ def test_the_headlines_are_the_results():
     curves = studies.load("adam_vs_sgd")["runs"]["loss"]
     quoted(studies.speed_ups(curves.sel(setting=1, rates="published")).median(), "25")
     quoted(studies.speed_ups(curves.sel(setting=2, rates="tuned")).median(), "7.4")
+    quoted(studies.speed_ups(curves.sel(setting=1, rates="tuned")).median(), "1.9")
     tuned = studies.load("joint_tuning")["runs"].sel(schedule="decay", optimizer="SGD")
     quoted(tuned["speed_up"].sel(case="Setting 2", steps=1000).median(), "3.8")
+    assert tuned["speed_up"].sel(case="2 layers", steps=1000).median() < 1
+    longest = studies.load("joint_tuning")["runs"].sel(schedule="decay", steps=10_000)
+    assert studies.gap(longest["typical_loss"].sel(case="Setting 1")).high < 1
     leads = studies.load("lead")["searches"]["speed_up"].sel(optimizer="SGD", batch_size=1000)
     leads = np.exp(np.log(leads).mean("search", skipna=False))
     merged = leads.sel(weights=["block", "full"], steps=1000)

@@ -23,8 +23,8 @@
 # of the run, from about none at 30 steps to between two and five at 1000. What SGD needs most is to
 # have its gradients cut down to one length, so that its steps do not shrink as the loss does. If
 # only a block of each attention matrix is trained, a scale for each matrix closes the rest. If all
-# of it is, that is not enough. Adam is not always ahead: not at two layers, not in Setting 1 with
-# separate key and query, nor with noisy labels if the learning rate decays.
+# of it is, that is not enough. Adam is not always ahead: not at two layers, nor with noisy labels
+# if the learning rate decays.
 #
 # **Prerequisites.** [Chapter 3](03_adam_vs_sgd.ipynb). **Run time.** About 25 seconds on two cores.
 
@@ -284,13 +284,15 @@ plots.show(
 # %% [markdown]
 # **A speed-up belongs to a length of run.** In Setting 1 with block weights, SGD is the faster over
 # 30 steps. Over 100 it needs 1.4 times Adam's steps, and over 1000 it needs 3.3 times: a little
-# more than the first figure's single, narrower search found. Full weights give a rising curve too.
+# more than the first figure's single, narrower search found. That last figure counts the steps to Adam's floor;
+# given longer, SGD goes slightly below it. Full weights give a rising curve too.
 # With a batch of 64 in place of 1000, the lead at 1000 steps is 2.7 with block weights and 3.4 with
 # full ones.
 #
 # **Split $Q$ into key and query, and the lead shrinks.** At 1000 steps it is only 2.7 in Setting 2
-# and 1.7 in Setting 3. In Setting 1 we find none, and both optimizers are at the floor of the loss by
-# 300 steps. The model computes the same family of functions as before, but its $Q$ also starts
+# and 1.7 in Setting 3. In Setting 1 it is too small for these searches to show, and by 300 steps
+# both optimizers are at the floor of the loss, where a speed-up says little.
+# The model computes the same family of functions as before, but its $Q$ also starts
 # smaller, and we have not told those two causes apart.
 
 # %% tags=["remove-cell"]

@@ -49,9 +49,9 @@ RULES = f"""\
 (rules)=
 ## How a verdict is reached
 
-A claim is split into cases, such as one setting under one convention. Each case has a 95% interval: a
-bootstrap over seeds, which leaves out the luck of tuning, unless the claim names several searches. It also
-has a smallest effect that counts: for a ratio, a factor of {SMALLEST_RATIO}
+A claim is split into cases, such as one setting under one convention. Each case has a 95% interval.
+Unless the claim names several searches, that is a bootstrap over seeds, and leaves out the luck of
+tuning. A case also has a smallest effect that counts: for a ratio, a factor of {SMALLEST_RATIO}
 unless its table says otherwise. The case is *for* the claim if the whole interval shows that
 effect, *against* if none of it does, and otherwise *undecided*. A test that cannot say, such as a
 win over a baseline that did not train, is *void*: it counts on neither side.

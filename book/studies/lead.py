@@ -94,7 +94,7 @@ def adam_needs_fewer_steps(tables: Tables) -> Claim:
         "with Student's interval.",
         {f"{weights} weights": cases(tables, "SGD", weights, TASKS) for weights in WEIGHTS},
         condition="With block and with full weights, in every setting. With separate key and "
-        "query it is smaller, and in Setting 1 there is little or none.",
+        "query it is smaller, and in Setting 1 mostly undecided.",
     )
 
 

@@ -165,8 +165,8 @@ def compare(
     def again(repeat: Repeat, length: int) -> Winners:
         own = Design(problem, optimizers, design.axes, eval_samples, at_length(options, length))
         own_seeds = seeds[: -(-len(seeds) // 2)] if repeat.number else seeds
-        fresh = [[*map(repeat.seed, given)] for given in (tuning_seeds, own_seeds)]
-        return winners(strategy.repeated(own, repeat), execute, criterion, *fresh)
+        tune_on, report_on = ([*map(repeat.seed, given)] for given in (tuning_seeds, own_seeds))
+        return winners(strategy.repeated(own, repeat), execute, criterion, tune_on, report_on)
 
     execute = Executor(store, workers, progress=False)
     with progress_bar(each * (1 + len(plans)), "compare", "run", progress) as bar:

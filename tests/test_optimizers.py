@@ -116,7 +116,7 @@ def shared_adam_by_hand(shares, gradients):
 
 
 @pytest.mark.parametrize(
-    "shares", [*([share] * 4 for share in SETS), ["model", "row", "model", parity]], ids=str
+    "shares", [*([share] * 4 for share in SETS), ["model", "row", "model", parity]]
 )
 def test_shared_adam_keeps_one_second_moment_for_each_set(shares):
     def make(params, lr):
@@ -132,7 +132,7 @@ def test_shared_adam_with_nothing_shared_is_adam():
     torch.testing.assert_close(ours, after_steps(lt.adam, random_gradients()), rtol=1e-12, atol=0)
 
 
-@pytest.mark.parametrize("share", [*SETS, "weight"], ids=str)
+@pytest.mark.parametrize("share", [*SETS, "weight"])
 def test_shared_adam_resumes_and_holds_at_most_two_numbers_a_weight(share):
     weight, unused = nn.Parameter(torch.zeros(300, 400)), nn.Parameter(torch.zeros(2))
     weight.grad = torch.randn(300, 400, generator=torch.Generator().manual_seed(0))

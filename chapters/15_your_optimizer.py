@@ -25,7 +25,7 @@
 # search, so a good one is a reason to try a language model, and no more than that.
 #
 # **Prerequisites.** [Chapter 3](03_adam_vs_sgd.ipynb), and having seen a `torch.optim.Optimizer`.
-# **Run time.** About 45 seconds.
+# **Run time.** About a minute.
 
 # %% tags=["remove-cell"]
 import numpy as np

@@ -83,8 +83,8 @@ def _took_a_weight_for_a_group(error: Exception) -> bool:
         r"__contains__ only supports|invalid data type 'str'|'Parameter' object has no attribute"
     )
     signs += " '(get|keys|items|setdefault|pop)'"
-    lines = [frame.line or "" for frame in traceback.extract_tb(error.__traceback__)]
-    indexed = isinstance(error, IndexError) and re.search(r"""\[["']params["']\]""", lines[-1])
+    line = traceback.extract_tb(error.__traceback__)[-1].line or ""
+    indexed = isinstance(error, IndexError) and re.search(r"""\[["']params["']\]""", line)
     return bool(indexed or re.search(signs, str(error)))
 
 

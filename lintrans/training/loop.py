@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import closing, nullcontext, suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,7 +76,7 @@ class Trainer:
         self, problem: Problem, optimizer: OptimizerFactory, lr: float, seed: int, recipe: Recipe
     ) -> None:
         self.recipe = recipe
-        self._start = partial(self._build, problem, optimizer, float(lr), seed)
+        self._arguments = problem, optimizer, float(lr), seed
         self._start(give_closure=False)
         weight_bytes = sum(parameter.nbytes for parameter in self.model.parameters())
         self.wanted = frozenset(recipe.snapshots)
@@ -92,9 +91,8 @@ class Trainer:
         self.diverged_at: int | None = None
         self.error: Exception | None = None
 
-    def _build(
-        self, problem: Problem, factory: OptimizerFactory, lr: float, seed: int, give_closure: bool
-    ) -> None:
+    def _start(self, give_closure: bool) -> None:
+        problem, factory, lr, seed = self._arguments
         self.model, originals = _model_and_originals(problem, seed, self.recipe)
         with isolated(seed, "optimizer"):
             arguments = problem, self.model, factory, lr, self.recipe
